@@ -62,13 +62,19 @@ def score_rows(rows: Rows, options: EvaluatorOptions) -> Score:
     )
 
 
+def compares_rows(options: EvaluatorOptions) -> bool:
+    """Whether the score needs distances between rows. The others follow from moments."""
+    # Cosine distance is half the squared distance between rows of length 1.
+    is_squared = options.distanceMeasure in ("squaredEuclidean", "cosine")
+    return options.metricName == "silhouette" and not is_squared
+
+
 def _silhouettes(
     rows: Rows, clusters: Clusters, options: EvaluatorOptions
 ) -> tuple[Floats, Floats, bool]:
     """Each cluster's mean silhouette and its variance, and whether they are exact."""
     metric = options.distanceMeasure
-    # Cosine distance is half the squared distance between rows of length 1.
-    if metric in ("squaredEuclidean", "cosine"):
+    if not compares_rows(options):
         sums = _total(rows, metric, scores.squared_silhouettes, clusters)
         return sums.values / clusters.weights, np.zeros(len(clusters.ids)), True
     sample = rows.survey.sample

@@ -106,9 +106,9 @@ def _start(options: Any) -> "SparkSession":
     spark = SparkSession(SparkContext(conf=conf, gateway=gateway))
     loader.join()
     if is_local and isinstance(options, FitOptions):
-        from clustering_spark.engine.warmup import warm_up
+        from clustering_spark.engine.workers import warm_up
 
-        warm_up(spark.sparkContext)
+        warm_up(spark)
     if find_spec("pyspark.logger"):
         # PySpark 4 logs each SQL error as JSON before it raises it.
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):

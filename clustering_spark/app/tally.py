@@ -1,21 +1,26 @@
-"""Count labelled rows in one Spark job: cluster sizes, missing values and the signs of drift."""
+"""Count labelled rows in one pass: cluster sizes, missing values and the signs of drift."""
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from clustering_spark.app.reading import ColumnInfo
+from clustering_spark.engine.batches import reduce_batches
 from clustering_spark.engine.columns import quoted
+from clustering_spark.local.report.profile import SKIPPED, count_and_sum
+from clustering_spark.local.scores import NOISE
 from clustering_spark.ml.preprocess import PreprocessorModel
 from clustering_spark.ml.preprocess_sql import Source, text_literal
 
 # The clusters whose sizes are listed, and the columns whose mean and deviation are followed.
 MAX_LISTED = 10_000
 _MAX_FOLLOWED = 100
+# The listed clusters, all later ones together, the skipped rows and the noise.
+_GROUPS = MAX_LISTED + 3
 _CLOSENESS = {"distanceCol": "mean_distance", "logDensityCol": "mean_log_density"}
 
 
@@ -68,21 +73,24 @@ def tally(
         # Nothing else leaves a row without a cluster, so the vectors need not be read.
         gaps = dict.fromkeys(gaps, f"{cluster} is null")
     known = dict(zip(list(columns)[len(source.names) :], prepare.categories, strict=True))
-    terms = {("missing", n): f"int({gaps[here[n]]})" for n in columns if n not in numbers}
+    terms = {("missing", n): gaps[here[n]] for n in columns if n not in numbers}
     for name, values in known.items():
         listed = ", ".join(map(text_literal, values))
-        terms["unseen", name] = f"int({source.category(here[name])} not in ({listed}))"
+        terms["unseen", name] = f"{source.category(here[name])} not in ({listed})"
     for param, key in _CLOSENESS.items():
         if added := getattr(params, param, None):
             terms["closeness", key] = quoted(added)
-    sizes, sums = _sum_by_cluster(source.df, cluster, terms)
+    sizes, totals = _count_and_sum(source.df, cluster, terms.values())
+    sums: dict[str, dict[str, float]] = defaultdict(dict)
+    for (kind, name), total in zip(terms, totals, strict=True):
+        sums[kind][name] = total
 
-    rows, skipped = sum(sizes.values()), sizes.get(None, 0)
+    rows, skipped = sum(sizes), sizes[SKIPPED]
     return Tally(
         rows=rows,
         skipped=skipped,
-        noise=sizes.get(-1, 0),
-        sizes=[sizes.get(each, 0) for each in range(min(k, MAX_LISTED))],
+        noise=sizes[NOISE],
+        sizes=sizes[: min(k, MAX_LISTED)],
         missing={n: int(sums["missing"].get(n, info.missing)) for n, info in columns.items()},
         unseen={name: int(count) for name, count in sums["unseen"].items()},
         column_stats={
@@ -99,19 +107,20 @@ def tally(
 def count_missing(source: Source) -> tuple[dict[str, int], int]:
     """The rows that lack each column, and those that lack any."""
     missing = source.is_missing()
-    conditions = [*missing.values(), f"array_max(array({', '.join(missing.values())}))"]
-    *counts, incomplete = source.df.selectExpr(*(f"count_if({c})" for c in conditions)).collect()[0]
+    lacks_any = f"array_max(array({', '.join(missing.values())}))"
+    _, totals = _count_and_sum(source.df, "0", [*missing.values(), lacks_any])
+    *counts, incomplete = map(int, totals)
     return dict(zip(missing, counts, strict=True)), incomplete
 
 
-def _sum_by_cluster(
-    df: DataFrame, cluster: str, terms: dict[tuple[str, str], str]
-) -> tuple[dict[int | None, int], dict[str, dict[str, float]]]:
-    """The rows in each cluster, and each term's sum over all rows, by its kind and name."""
-    each = ", ".join(f"coalesce(double(sum({term})), 0D)" for term in terms.values())
-    listed = F.expr(f"if({cluster} > {MAX_LISTED}, {MAX_LISTED}, {cluster})")
-    groups = df.groupBy(listed).agg(F.expr("count(*)"), F.expr(f"array({each})")).collect()
-    sums: dict[str, dict[str, float]] = defaultdict(dict)
-    for j, (kind, name) in enumerate(terms):
-        sums[kind][name] = math.fsum(group[2][j] for group in groups)
-    return {group[0]: group[1] for group in groups}, sums
+def _count_and_sum(
+    df: DataFrame, cluster: str, terms: Iterable[str]
+) -> tuple[list[int], list[float]]:
+    """The rows in each cluster, then those skipped and the noise; and each term's sum."""
+    group = f"double(least(coalesce({cluster}, {SKIPPED}), {MAX_LISTED}))"
+    columns = [group, *(f"coalesce(double({term}), 0D)" for term in terms)]
+    frame = df.selectExpr(*(f"{sql} c{i}" for i, sql in enumerate(columns)))
+    found = reduce_batches(frame, count_and_sum, _GROUPS, 8 * len(columns))
+    if found is None:
+        return [0] * _GROUPS, [0.0] * (len(columns) - 1)
+    return found["rows"].tolist(), found["sums"].tolist()

@@ -1,4 +1,4 @@
-"""Rows as Arrow batches in Spark's own storage. The one place that uses Spark's private API."""
+"""Rows as Arrow batches in Spark's own storage, by way of its private API."""
 
 import math
 from typing import Any
@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from clustering_spark.engine.tasks import read_batch
+from clustering_spark.engine.workers import on_udf_workers
 
 # Just under 4 MiB, so that a batch fills whole regions of the JVM's heap.
 _BATCH_BYTES = 3_900_000
@@ -27,7 +28,9 @@ class ArrowCache:
     """
 
     def __init__(self, frame: DataFrame) -> None:
-        self.context = frame.sparkSession.sparkContext
+        self._spark = frame.sparkSession
+        self.context = self._spark.sparkContext
+        self.is_local: bool = self.context._jsc.isLocal()
         self.schema = to_arrow_schema(frame.schema)
         jvm: Any = self.context._jvm
         # The batch size is a session's setting, and the user's session may be shared by threads.
@@ -43,7 +46,7 @@ class ArrowCache:
 
     @property
     def batches(self) -> "RDD[bytes]":
-        return RDD(self._current, self.context, NoOpSerializer())
+        return self._in_python(self._current)
 
     def peek(self) -> pa.RecordBatch | None:
         """The first few rows. Shuffles that they need are not run again for the others."""
@@ -57,7 +60,7 @@ class ArrowCache:
 
     def uncached(self, bytes_a_row: float) -> "RDD[bytes]":
         """For a single pass, which this makes quicker than `mapInArrow` would."""
-        return RDD(self._batched(_batch_rows(bytes_a_row)), self.context, NoOpSerializer())
+        return self._in_python(self._batched(_batch_rows(bytes_a_row)))
 
     def balance(self, total_bytes: int) -> None:
         """Merge small partitions, as every task has a fixed cost, or spread too few of them."""
@@ -66,7 +69,7 @@ class ArrowCache:
         if total_bytes > cores * _PARTITION_BYTES:
             wanted = cores * math.ceil(total_bytes / (cores * _PARTITION_BYTES))
         found = self._current.getNumPartitions()
-        if found > wanted and self.context._jsc.isLocal():
+        if found > wanted and self.is_local:
             self._current = self._current.coalesce(wanted)
         elif found > _WORTH_MOVING * wanted:
             # Spark merges by host, so uncached, every pass would fetch from other executors.
@@ -81,6 +84,9 @@ class ArrowCache:
     def _batched(self, rows: int) -> Any:
         self._session.conf().set("spark.sql.execution.arrow.maxRecordsPerBatch", str(rows))
         return self._rows.toArrowBatchRdd().toJavaRDD()
+
+    def _in_python(self, batches: Any) -> "RDD[bytes]":
+        return on_udf_workers(RDD(batches, self.context, NoOpSerializer()), self._spark)
 
     def _move(self, batches: Any) -> None:
         self._persist(batches)

@@ -15,7 +15,8 @@ from clustering_spark.local.decode import Layout, check_weights, decode_features
 from clustering_spark.local.hashing import checksum
 from clustering_spark.local.metrics import embed
 from clustering_spark.local.rows import Block
-from clustering_spark.local.statistics import merge_some
+from clustering_spark.local.statistics import merge_all
+from clustering_spark.local.survey import survey_blocks
 from clustering_spark.local.threads import single_threaded_blas
 
 _frozen_modules = 0
@@ -92,7 +93,7 @@ class Partial:
         if self.problem or other.problem:
             return self if self.problem else other
         both = (self.statistics, other.statistics)
-        return Partial(self.tally.merge(other.tally), merge_some(both))
+        return Partial(self.tally.merge(other.tally), merge_all(both))
 
 
 def merge_in_task(left: Partial, right: Partial) -> Partial:
@@ -125,7 +126,7 @@ def read_batches(schema: pa.Schema, batches: Iterable[bytes], _: Tally) -> Itera
 
 
 def merge_each(function: Callable[..., Any], batches: Iterable[pa.RecordBatch], model: Any) -> Any:
-    return merge_some(function(model, batch) for batch in batches)
+    return merge_all(function(model, batch) for batch in batches)
 
 
 def map_each(
@@ -187,6 +188,11 @@ def _arguments(part: Any) -> list[Any]:
 
 def read_batch(batch: bytes, schema: pa.Schema) -> pa.RecordBatch:
     return pa.ipc.read_record_batch(pa.py_buffer(batch), schema)
+
+
+def load_kernels(seed: int) -> None:
+    survey_blocks([Block(np.zeros((1, 1)), np.ones(1))], (1, seed))
+    speed_up_next_task()
 
 
 def speed_up_next_task() -> None:

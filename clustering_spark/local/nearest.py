@@ -1,11 +1,13 @@
 """The k-means kernel: each row's nearest centre."""
 
 import math
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from clustering_spark.local.jit import jit, jit_fast
+from clustering_spark.local.jit import jit, jit_fast, jit_inline
 from clustering_spark.local.rows import Features, Floats, Ints, frozen, is_sparse, squared_norms
 
 # A tile of scores, centres by rows, stays in the processor's cache.
@@ -13,6 +15,8 @@ _TILE_ROWS = 384
 _TILE_CENTERS = 256
 _LANES = 32
 _FLOAT32_ERROR = 2.0**-24
+
+T = TypeVar("T")
 
 
 class Nearest(NamedTuple):
@@ -26,8 +30,8 @@ class Centers:
 
     def __init__(self, points: Floats) -> None:
         self.points = frozen(points)
-        self._for_dense: tuple[Any, Floats, float, float] | None = None
-        self._for_sparse: tuple[Floats, Floats] | None = None
+        self._tables: dict[Callable[[Floats], Any], Any] = {}
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only the points travel; each worker prepares them for the rows that it has."""
@@ -44,12 +48,18 @@ class Centers:
         n = x.shape[0]
         found = np.empty(n, np.int32), np.empty(n), np.empty(n)
         if is_sparse(x):
-            self._for_sparse = self._for_sparse or _prepare_sparse(self.points)
-            _search_sparse(frozen(x.data), x.indices, x.indptr, *self._for_sparse, *found)
+            table = self._prepared(_prepare_sparse)
+            _search_sparse(frozen(x.data), x.indices, x.indptr, *table, *found)
         else:
-            self._for_dense = self._for_dense or _prepare_dense(self.points)
-            _search_dense(frozen(x), self.points, *self._for_dense, *found)
+            _search_dense(frozen(x), self.points, *self._prepared(_prepare_dense), *found)
         return Nearest(*found)
+
+    def _prepared(self, prepare: Callable[[Floats], T]) -> T:
+        """Once for all threads, since a table is as large as the centres."""
+        with self._lock:
+            if prepare not in self._tables:
+                self._tables[prepare] = prepare(self.points)
+            return self._tables[prepare]
 
 
 def _prepare_dense(points: Floats) -> tuple[Any, Floats, float, float]:
@@ -187,12 +197,19 @@ def _search_sparse(
     for row in range(len(labels)):
         for c in range(k):
             scores[c] = norms[c]
-        length = 0.0
-        for at in range(starts[row], starts[row + 1]):
-            value, feature = values[at], features[at]
-            length += value * value
+        length, last = 0.0, starts[row + 1] - 1
+        # Four features at a time, so that the waits for their memory overlap.
+        for at in range(starts[row], last + 1, 4):
+            a, b = _stored(values, features, at, last), _stored(values, features, at + 1, last)
+            e, f = _stored(values, features, at + 2, last), _stored(values, features, at + 3, last)
+            length += a[0] ** 2 + b[0] ** 2 + e[0] ** 2 + f[0] ** 2
             for c in range(k):
-                scores[c] -= 2 * value * by_feature[feature, c]
+                scores[c] -= 2 * (
+                    a[0] * by_feature[a[1], c]
+                    + b[0] * by_feature[b[1], c]
+                    + e[0] * by_feature[e[1], c]
+                    + f[0] * by_feature[f[1], c]
+                )
         label, best, second = 0, np.inf, np.inf
         for c in range(k):
             if scores[c] < best:
@@ -200,3 +217,9 @@ def _search_sparse(
             elif scores[c] < second:
                 second = scores[c]
         labels[row], squared[row], margin[row] = label, max(0.0, length + best), second - best
+
+
+@jit_inline
+def _stored(values: Floats, features: Ints, at: int, last: int) -> tuple[float, int]:
+    """A row's value and its feature; past the row's `last`, a value of zero."""
+    return values[at] if at <= last else 0.0, features[min(at, last)]

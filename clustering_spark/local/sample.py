@@ -57,16 +57,13 @@ class Reservoir:
         self._threshold = threshold  # The highest priority that was turned away.
 
     def add(self, block: Block, hashes: Hashes, size: Floats, draw: Floats) -> None:
-        keep = np.flatnonzero(size > self._threshold * draw)
-        x, w = block.take(keep)
-        self._parts.append(_Entries(x, w, np.ones(len(w)), hashes[keep], size[keep], draw[keep]))
-        if sum(len(part.w) for part in self._parts) > 2 * self._room():
-            self.compact()
+        self._offer(_Entries(*block, np.ones(len(hashes)), hashes, size, draw))
 
     def merge(self, other: "Reservoir") -> "Reservoir":
-        self._parts += other._parts
         self._threshold = max(self._threshold, other._threshold)
-        return self.compact()
+        for part in other._parts:
+            self._offer(part)
+        return self
 
     def compact(self) -> "Reservoir":
         """Collapse copies, and drop what does not fit."""
@@ -90,6 +87,12 @@ class Reservoir:
         complete = self._threshold == 0
         chance = np.ones(len(kept.w)) if complete else np.minimum(1, kept.size / self._threshold)
         return Sample(kept.x, kept.w / chance, kept.rows / chance, chance, complete)
+
+    def _offer(self, entries: _Entries) -> None:
+        keep = np.flatnonzero(entries.size > self._threshold * entries.draw)
+        self._parts.append(_Entries._make(column[keep] for column in entries))
+        if sum(len(part.w) for part in self._parts) > 2 * self._room():
+            self.compact()
 
     def _room(self) -> int:
         return self._capacity if self._threshold else self._limit

@@ -43,14 +43,17 @@ def improve(
     failures = 0
     while depth > 0 and spent < budget and best.cost > 0:
         grown = lloyd(rows, split(rows, best, depth, rng, goal), goal, _TOL, _ITERATIONS_A_BREATH)
-        tried = lloyd(rows, prune(grown, k), goal, _TOL, _ITERATIONS_A_BREATH)
-        spent += grown.passes + tried.passes + 1
+        spent, centers = spent + grown.passes + 1, prune(grown, k)
+        del grown  # Wide centres take hundreds of megabytes.
+        tried = lloyd(rows, centers, goal, _TOL, _ITERATIONS_A_BREATH)
+        spent += tried.passes
         if tried.cost > best.cost * (1 - _TOL):
             failures += 1
             # Where passes are dear, a failure is not worth a second try.
             if failures >= _PATIENCE or spent * 4 > budget:
                 depth, failures = depth * 2 // 3, 0
         best = min(best, tried, key=lambda solution: solution.cost)
+        del tried, centers
     return lloyd(rows, best.centers, goal, _FINAL_TOL, int(min(100, 2 + budget // 8)))
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
-from functools import reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -24,12 +23,12 @@ class Mergeable(Protocol):
         ...
 
 
-def merge_all(parts: Iterable[M]) -> M:
-    return reduce(lambda left, right: left.merge(right), parts)
-
-
-def merge_some(parts: Iterable[M | None]) -> M | None:
-    """None stands for no rows."""
+@overload
+def merge_all(parts: Iterable[M]) -> M: ...
+@overload
+def merge_all(parts: Iterable[M | None]) -> M | None: ...
+def merge_all(parts: Iterable[M | None]) -> M | None:
+    """None stands for no rows, as do no parts."""
     merged = None
     for part in parts:
         if part is not None:

@@ -9,7 +9,7 @@ from clustering_spark.local.hashing import Hashes, WeightSketch, row_hashes, uni
 from clustering_spark.local.moments import Moments
 from clustering_spark.local.rows import Block, Features, Floats
 from clustering_spark.local.sample import Reservoir, Sample
-from clustering_spark.local.statistics import merge_some
+from clustering_spark.local.statistics import merge_all
 
 Importance = Callable[[Features], Floats]
 
@@ -45,7 +45,7 @@ class PartialSurvey:
 
     def merge(self, other: "PartialSurvey") -> "PartialSurvey":
         return PartialSurvey(
-            merge_some((self.moments, other.moments)),
+            merge_all((self.moments, other.moments)),
             self.reservoir.merge(other.reservoir),
             self.sketch.merge(other.sketch),
             (self.digest + other.digest) % 2**64,
@@ -58,7 +58,7 @@ def survey_blocks(blocks: Iterable[Block], plan: tuple[int, int]) -> PartialSurv
     found = PartialSurvey(None, Reservoir(min(limit, _ROUGH_ROWS), limit), WeightSketch.empty())
     for block in blocks:
         hashes = row_hashes(block.x)
-        found.moments = merge_some((found.moments, Moments.of(block)))
+        found.moments = merge_all((found.moments, Moments.of(block)))
         found.reservoir.add(block, hashes, np.ones(len(hashes)), uniform(hashes, seed))
         found.sketch.add(hashes, block.w)
         found.digest = (found.digest + int(hashes.sum(dtype=np.uint64))) % 2**64
@@ -83,7 +83,7 @@ class SamplePlan:
     def narrowed(self, uniform_sample: Sample) -> "SamplePlan":
         """Turn away early what cannot last, so that all partitions together return one sample."""
         stands_for, wanted = 1 / uniform_sample.chance, 1.5 * self.size + 100
-        if len(uniform_sample) < _FEWEST_TO_JUDGE or uniform_sample.is_complete:
+        if len(uniform_sample) < _FEWEST_TO_JUDGE or stands_for.sum() < 2 * wanted:
             return self
         sizes = self.sizes(uniform_sample.x, row_hashes(uniform_sample.x))
         # Capped, so that one rare row does not seem to stand for many. Too low is harmless.

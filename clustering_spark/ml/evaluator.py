@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from clustering_spark.algorithms.scores import Score, adjusted_rand, score_rows
+from clustering_spark.algorithms.scores import Score, adjusted_rand, compares_rows, score_rows
 from clustering_spark.engine.blocks import Blocks
 from clustering_spark.engine.columns import features_column, find_column, numeric_column
 from clustering_spark.errors import InputError
@@ -44,7 +44,7 @@ class ClusteringEvaluator(Stored[EvaluatorOptions], Evaluator, options=Evaluator
         rows = dataset.withColumn(_FEATURES, _extended(dataset, options, cluster))
         # A look at the first labels would start the UDF that makes them, only to kill its worker.
         like = dataset.select(_extended(dataset, options, F.lit(0.0)).alias(_FEATURES))
-        most = options.maxExactRows
+        most = options.maxExactRows if compares_rows(options) else None
         with Blocks.of(rows, named, strict=False, collect_rows=most, like=like) as blocks:
             return score_rows(blocks, options)
 

@@ -1,4 +1,5 @@
 import operator
+import os
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,6 +47,14 @@ def test_batches_are_reduced_past_empty_partitions(spark):
     rows = spark.range(0, 100, 1, 4)
     assert reduce_batches(rows.where("id >= 60"), total, 2, 1e6) == {"total": 2 * 3180}
     assert reduce_batches(rows.where("id % 2 = 3"), total, 2) is None
+
+
+def test_passes_and_udfs_share_one_pool_of_workers(spark):
+    rows, before = spark.range(0, 1, 1, 1), dict(spark.sparkContext.environment)
+    in_pass = reduce_batches(rows, lambda *_: NamedSums(parent=os.getppid()), None)["parent"]
+    in_udf = rows.select(F.udf(lambda: os.getppid(), "long")()).collect()[0][0]
+    assert in_pass == in_udf
+    assert spark.sparkContext.environment == before
 
 
 def test_dense_vectors_reach_arrow_without_null_lists(spark):

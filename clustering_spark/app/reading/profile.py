@@ -179,11 +179,9 @@ class _Summaries:
 
 def profile(df: DataFrame, names: list[str], markers: list[float]) -> tuple[int, dict[str, Values]]:
     """Count the rows and summarise these numeric columns, in one job."""
-    if not names:
-        return df.count(), {}
     # A column of floats holds -999.9 only as the float nearest to it.
     markers = [*markers, *np.array(markers, np.float32).tolist()]
     doubles = df.selectExpr([f"double({quoted(name)}) c{i}" for i, name in enumerate(names)])
-    found = reduce_batches(doubles, _Summaries.of, markers, 8 * len(names))
+    found = reduce_batches(doubles, _Summaries.of, markers, 8 * len(names) + 1)
     found = found or _Summaries(0, [Values() for _ in names])
     return found.rows, dict(zip(names, found.columns, strict=True))

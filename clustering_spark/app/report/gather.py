@@ -24,9 +24,7 @@ def gather(subject: Subject, summary: dict[str, Any], sample_rows: int) -> Profi
     width = _stored_values(frame, dim) if dim * sample_rows > _SAMPLE_VALUES else dim
     capacity = min(sample_rows, max(_FEWEST_ROWS, _SAMPLE_VALUES // width))
     plan = Plan(dim, _importance(summary), capacity, options.seed, subject.metric == "haversine")
-
-    tasks = frame.sparkSession.sparkContext.defaultParallelism
-    profile = reduce_batches(frame.coalesce(tasks), profile_batch, plan, 8 * width)
+    profile = reduce_batches(frame, profile_batch, plan, 8 * width)
     assert profile
     return profile
 

@@ -16,6 +16,7 @@ from clustering_spark.local.hashing import Hashes, row_hashes, uniform
 from clustering_spark.local.report.places import Places
 from clustering_spark.local.rows import Block, Features, Floats, Ints, is_sparse
 from clustering_spark.local.sample import Reservoir
+from clustering_spark.local.statistics import NamedSums
 
 SKIPPED = -2
 
@@ -73,6 +74,13 @@ def profile_batch(plan: Plan, batch: pa.RecordBatch) -> Profile:
     x, present = decode_features(batch.column(0), layout, trusted=True)
     ids, w = (numbers(batch.column(at))[present] for at in (1, 2))
     return Profile.of(Block(x, w), ids.astype(np.int64) % len(plan.importance), plan)
+
+
+def count_and_sum(groups: int, batch: pa.RecordBatch) -> NamedSums:
+    """The rows in each group, which the first column names, and the sums of the other columns."""
+    ids, *terms = map(numbers, batch.columns)
+    rows = np.bincount(ids.astype(np.int64) % groups, minlength=groups)
+    return NamedSums(rows=rows, sums=np.array([term.sum() for term in terms]))
 
 
 def _split_missing(x: Features) -> tuple[Features, Features]:

@@ -51,7 +51,9 @@ def _insert(
                 reach, heights[j] = heights[j], reach
                 edge, edges[j] = edges[j], edge
                 joins[j] = new
-            if reach <= row[later] and (reach < row[later] or edge < row_edges[later]):
-                row[later], row_edges[later] = reach, edge
+            # No branch here: the processor could not predict it.
+            rival, rival_edge = row[later], row_edges[later]
+            wins = (reach < rival) | ((reach == rival) & (edge < rival_edge))
+            row[later], row_edges[later] = min(reach, rival), edge if wins else rival_edge
         for j in range(new):
             joins[j] = new if heights[j] > heights[joins[j]] else joins[j]
