@@ -136,11 +136,15 @@ def test_an_outlier_keeps_a_component_of_its_own(ridge):
     assert_positive_definite(result.mixture)
 
 
-def test_sparse_rows_give_the_same_model():
+@pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
+def test_sparse_rows_give_the_same_model(kind):
     x = np.where(np.random.default_rng(0).random((500, 80)) < 0.1, blobs(500, 80, 2)[0], 0)
-    start = unit_start("diag", x[:2])
-    stored, plain = (fit(rows, **start, tol=0, maxIter=3) for rows in (sparse.csr_array(x), x))
+    x[:, 0] += 1e6
+    settings = {**unit_start(kind, x[:2]), "regCovar": 1e-3, "tol": 0, "maxIter": 3}
+    stored, plain = (fit(rows, **settings) for rows in (sparse.csr_array(x), x))
     np.testing.assert_allclose(stored.mixture.means, plain.mixture.means, atol=1e-9)
+    np.testing.assert_allclose(stored.mixture.covariances, plain.mixture.covariances, atol=1e-9)
+    assert stored.facts["log_likelihood"] == pytest.approx(plain.facts["log_likelihood"], 1e-10)
 
 
 def test_bic_finds_stretched_blobs_and_no_structure_in_one():

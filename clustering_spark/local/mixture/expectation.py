@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from clustering_spark.local.jit import jit, jit_fast
 from clustering_spark.local.mixture.model import Mixture
-from clustering_spark.local.rows import Block, Features, Floats, Ints, dense, frozen
+from clustering_spark.local.rows import Block, Features, Floats, Ints, dense, frozen, is_sparse
 from clustering_spark.local.statistics import PerCluster
 
 # How many times a double's rounding the expanded form may lose: in a fit, and in a rough search.
 EXACT, ROUGH = 1e5, 1e10
 # Beyond this many terms, a product for each component is quicker than the expanded form.
 _TERMS_A_FEATURE = 24
-_TILE_VALUES = 80_000
+_TILE_VALUES, _SPARSE_TILE_VALUES = 160_000, 1_000_000
 # Responsibilities below this change no sum, and would slow the products as denormals.
 _NEGLIGIBLE = 1e-18
 
@@ -35,7 +36,7 @@ class Expected(PerCluster):
 class _Tile(NamedTuple):
     rows: slice
     columns: Floats  # (d, n): the rows, transposed. Empty if no component needs them.
-    terms: Floats  # (terms, n): 1, each feature less the origin, and products of those.
+    terms: Features  # (terms, n): 1, each feature less the origin, and products of those.
     labels: Ints
     responsibilities: Floats  # (k, n)
     log_density: Floats
@@ -57,6 +58,8 @@ class Density:
             log_scale = np.log(kind.variances(factors)).sum(axis=1) + np.log(mixture.weights)
         self._log_scale = log_scale - d / 2 * math.log(2 * math.pi)
         self._origin = np.median(mixture.means, axis=0)
+        # Zero serves as well where it lies among the rows, and keeps sparse rows sparse.
+        self._origin[self._origin**2 < mixture.pooled_variances()] = 0
         self._expanded = np.zeros(mixture.k, np.bool_)
         if kind.count(1, d) <= _TERMS_A_FEATURE * d:
             self._expand(mixture, kind.precision(factors), loss)
@@ -95,7 +98,9 @@ class Density:
         kind = self.kind
         offsets = mixture.means - self._origin
         extent = np.abs(offsets) + np.sqrt(kind.variances(mixture.covariances))
-        self._expanded = (extent * kind.times(np.abs(precisions), extent)).sum(axis=1) < loss
+        # Either form loses a rounding or so in each feature.
+        lost = (extent * kind.times(np.abs(precisions), extent)).sum(axis=1)
+        self._expanded = lost < loss + 4 * mixture.dim
         linear = kind.times(precisions, offsets)
         constant = self._log_scale - (linear * offsets).sum(axis=1) / 2
         self._coefficients = np.column_stack([constant, linear, -kind.pack(precisions) / 2])
@@ -103,6 +108,25 @@ class Density:
         self._pairs = tuple(np.ascontiguousarray(side) for side in kind.pairs(mixture.dim))
 
     def _tiles(self, x: Features) -> Iterator[_Tile]:
+        only_squares = not self._direct and len(self._pairs[0]) == x.shape[1]
+        parts = self._sparse_logs(x) if is_sparse(x) and only_squares else self._dense_logs(x)
+        for where, columns, terms, logs in parts:
+            labels, highest = _subtract_highest(logs)
+            # NumPy's exp uses SIMD, and numba's does not.
+            total = _normalise(np.exp(logs, out=logs))
+            yield _Tile(where, columns, terms, labels, logs, highest + np.log(total))
+
+    def _sparse_logs(self, x: Features) -> Iterator[tuple[slice, Floats, Features, Floats]]:
+        step = 1 + _SPARSE_TILE_VALUES // len(self.means)
+        for start in range(0, x.shape[0], step):
+            rows = x[start : start + step]
+            ones = sparse.csr_array(np.ones((rows.shape[0], 1)))
+            moved = rows - ones @ sparse.csr_array(self._origin[None])
+            terms = sparse.hstack([ones, moved, moved.multiply(moved)], format="csr").T
+            logs = np.ascontiguousarray(self._coefficients @ terms)
+            yield slice(start, start + step), np.empty(0), terms, logs
+
+    def _dense_logs(self, x: Features) -> Iterator[tuple[slice, Floats, Features, Floats]]:
         k, d = self.means.shape
         any_expanded = len(self._direct) < k
         width = self._coefficients.shape[1] if any_expanded else d
@@ -120,11 +144,7 @@ class Density:
             for j, factor in self._direct.items():
                 white = self.kind.whiten(factor, columns - self.means[j, :, None])
                 logs[j] = self._log_scale[j] - np.einsum("ij,ij->j", white, white) / 2
-            labels, highest = _subtract_highest(logs)
-            # NumPy's exp uses SIMD, and numba's does not.
-            total = _normalise(np.exp(logs, out=logs))
-            where = slice(start, start + step)
-            yield _Tile(where, columns, terms, labels, logs, highest + np.log(total))
+            yield slice(start, start + step), columns, terms, logs
 
     def _add_directly(self, sums: Expected, j: int, columns: Floats, weights: Floats) -> None:
         offsets, total = _weighted_offsets(columns, self.means[j], weights, sums.first[j])

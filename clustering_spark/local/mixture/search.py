@@ -87,6 +87,8 @@ class Starter:
     def affordable_passes(self, k: int) -> float:
         n, d = self.rows.x.shape
         terms = 32 + d + np.prod(self.kind.working_shape(1, d)) / 2
+        if is_sparse(self.rows.x) and len(self.kind.working_shape(1, d)) == 2:
+            terms = 32 + 20 * (self.rows.x.nnz + 20 * d) / n
         return float(_WORK / (n * (k + 4) * terms))
 
     def overall_scale(self) -> Floats:
@@ -112,6 +114,9 @@ class Starter:
             members = np.flatnonzero(labels == j)
             group = Moments.of(self.rows.take(members))
             mass[j], means[j] = group.weight, group.mean
+            if spread.ndim == 2:
+                spread[j] = group.variance
+                continue
             # In parts, so that sparse rows are never dense all at once.
             for part in np.array_split(members, len(members) * d // _GROUP_VALUES + 1):
                 offsets = (dense(x[part]) - means[j]).T * np.sqrt(w[part] / mass[j])
