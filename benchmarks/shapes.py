@@ -1,4 +1,4 @@
-"""The library on many shapes of input, against MLlib doing the same."""
+"""The library on many shapes of input, against MLlib where it can do the same."""
 
 from functools import partial
 
@@ -9,7 +9,13 @@ from pyspark.ml.evaluation import ClusteringEvaluator as MLlibEvaluator
 from pyspark.ml.feature import HashingTF, VectorAssembler
 
 from benchmarks.harness import Bench, as_lists, as_vectors, blobs
-from clustering_spark import ClusteringEvaluator, GaussianMixture, KMeans
+from clustering_spark import (
+    DBSCAN,
+    AgglomerativeClustering,
+    ClusteringEvaluator,
+    GaussianMixture,
+    KMeans,
+)
 
 ROWS = 500_000
 # MLlib's mixture takes many minutes on the others.
@@ -21,7 +27,7 @@ class Shape:
 
     def __init__(self, bench, name, rows=ROWS, dim=12, k=10, **settings):
         self.bench, self.name, self.k = bench, name, k
-        self.features = {}
+        self.features, self.is_wide = {}, dim > 100
         self.store(blobs(rows, dim, k, 2.0, bench.seed), **settings)
 
     def store(self, x, change=lambda x: x, files=4):
@@ -33,7 +39,7 @@ class Shape:
         frame.write.parquet(path)
         self.read = self.vectors = lambda: self.bench.spark.read.parquet(path)
 
-    def measure(self):
+    def against_mllib(self):
         self.read()  # Starts Spark, without which MLlib's estimators cannot be made.
         # The row solver is MLlib's faster one for sparse rows only.
         solver = "row" if isinstance(self, Sparse) else "block"
@@ -44,6 +50,25 @@ class Shape:
             self.compare("save and load", self.round_trip, models)
             peer = mllib.GaussianMixture(k=self.k, seed=self.bench.seed)
             self.fit_and_label("mixture", GaussianMixture(k=self.k), peer)
+
+    def alone(self):
+        """The other algorithms, each to labelled rows."""
+        k, covariance = self.k, "diag" if self.is_wide else "full"
+        estimators = {
+            "mixture": GaussianMixture(k=k, covarianceType=covariance, **self.features),
+            "DBSCAN": DBSCAN(**self.features),
+            "Ward": AgglomerativeClustering(k=k, **self.features),
+        }
+        if isinstance(self, Sparse):
+            del estimators["DBSCAN"]  # It refuses such rows.
+        for title, estimator in estimators.items():
+            run = partial(self.fit_to_rows, estimator)
+            self.bench.compare(f"{self.name}, {title}", run, {}, "{} clusters".format)
+
+    def fit_to_rows(self, estimator):
+        model = estimator.fit(self.read())
+        self.bench.labelling(model, self.read)()
+        return model.summary.k
 
     def fit_and_label(self, title, *estimators):
         models = self.compare(f"{title} fit", lambda e, read: e.fit(read()), estimators, objective)
@@ -86,7 +111,7 @@ class Sparse(Shape):
     """Documents of 50 words from 50,000, each on one of k topics."""
 
     def store(self, x):
-        rng = np.random.default_rng(self.bench.seed)
+        self.is_wide, rng = True, np.random.default_rng(self.bench.seed)
         topics = rng.integers(self.k, size=(len(x), 1))
         words = (rng.zipf(1.3, (len(x), 50)) + 997 * topics) % 50_000
         read = self.bench.parquet(self.name, pa.table({"words": as_lists(words)}))
@@ -129,5 +154,8 @@ SHAPES = {
 
 def run(bench: Bench) -> None:
     for name, make in SHAPES.items():
-        if bench.wants(name):
-            make(bench, name).measure()
+        parts = {"k-means": Shape.against_mllib, "other algorithms": Shape.alone}
+        if wanted := [part for title, part in parts.items() if bench.wants(f"{name}, {title}")]:
+            shape = make(bench, name)
+            for measure in wanted:
+                measure(shape)
