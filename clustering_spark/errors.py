@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see, and the wording that their messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,16 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """The user's data or options are wrong. The message names the cause and the remedy."""
+
+
+class SetupError(Exception):
+    """This machine lacks something that a job needs. The message says what."""
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Names for a message: "a", "b" and 3 more."""
+    every = [f'"{name}"' for name in names]
+    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

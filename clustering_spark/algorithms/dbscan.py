@@ -50,7 +50,7 @@ def fit_dbscan(blocks: Blocks, options: DBSCANOptions) -> Fit:
         eps = options.eps
         if options.neighborCurve:
             facts |= neighbour_curve(blocks.cheapest(), options).describe()
-    reach = Reach(eps, options.metric or "euclidean")
+    reach = Reach(eps, options.distance)
     rule = Rule(reach.radius, options.minPts, options.sampleFraction, options.seed)
 
     cores: Cores | CoreTable
@@ -58,7 +58,7 @@ def fit_dbscan(blocks: Blocks, options: DBSCANOptions) -> Fit:
     limits = options.maxRegionRows or _usual_rows(survey), _most_broadcast(survey, options)
     if sample.is_complete and len(sample) <= min(limits):
         report("Clustering")
-        cores, numbering, _, _ = dbscan(Points(dense(sample.x), sample.w, sample.rows), rule)
+        cores, numbering, _ = dbscan(Points(dense(sample.x), sample.w, sample.rows), rule)
     else:
         cores, numbering = _fit_regions(blocks, rule, reach, options)
     facts["warnings"] += _advice(numbering, survey, reach, options)

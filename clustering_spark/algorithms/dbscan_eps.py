@@ -45,7 +45,7 @@ def neighbour_curve(rows: Rows, options: DBSCANOptions) -> Curve:
     count = min(MOST_NEIGHBOURS // (options.minPts + 1), _how_many(rows, _PROBES, _WIDE_PROBES))
     probes = _first(rows.survey.sample, max(count, 1)).x
     neighbours = rows.map_reduce(find_neighbours, (probes, options.minPts))
-    return Curve(neighbours, options.metric or "euclidean", options.minPts)
+    return Curve(neighbours, options.distance, options.minPts)
 
 
 def choose_eps(rows: Rows, options: DBSCANOptions) -> tuple[float, dict[str, Any]]:
@@ -70,8 +70,7 @@ def choose_eps(rows: Rows, options: DBSCANOptions) -> tuple[float, dict[str, Any
     ]
     ranking = [as_eps(start * trial.factor, curve.metric) for trial in ranked]
     choice = Choice("eps", "stability near the knee", scores, ranking, ranked[0].is_clear)
-    warnings = [] if choice.clear_structure else choice.warnings
-    return ranking[0], {**choice.describe(), **curve.describe(), "warnings": warnings}
+    return ranking[0], {**choice.describe(), **curve.describe(), "warnings": choice.warnings}
 
 
 def _how_many(rows: Rows, narrow: int, wide: int) -> int:

@@ -58,7 +58,7 @@ def fit_kmeans(rows: Rows, options: KMeansOptions) -> KMeansFit:
         order = by_falling_size(sizes, centers)[: np.count_nonzero(sizes)]
         centers, sizes = centers[order], sizes[order]
         if options.k != "auto" and len(centers) < options.k:
-            warnings.append(too_few_rows(len(centers), options.k))
+            warnings.append(_too_few(rows, len(centers), options.k))
     elif not sizes.all():
         empty = np.flatnonzero(sizes == 0).tolist()
         warnings.append(f"No row is nearest to the given centres {empty}, which keep their ids.")
@@ -73,6 +73,12 @@ def fit_kmeans(rows: Rows, options: KMeansOptions) -> KMeansFit:
         **(algorithm.choice.describe() if algorithm.choice else {}),
     }
     return KMeansFit(centers, reach, facts)
+
+
+def _too_few(rows: Rows, found: int, k: int) -> str:
+    if rows.survey.sample.is_complete and len(rows.survey.sample) == found:
+        return too_few_rows(found, k)
+    return f"Only {found} of the {k} centres have rows, so there are {found} clusters. Lower k."
 
 
 class Lloyd:
@@ -97,9 +103,7 @@ class Lloyd:
             means = refill(means, totals.weight == 0, self.rows.survey.sample.block, reach)
         cost = float(totals.cost.sum())
         settled = (squared_norms(means - centers) * totals.weight <= 1e-26 * totals.cost).all()
-        # On the unit sphere the squared distance is twice the cosine distance.
-        objective = cost / 2 if self.goal.metric == "cosine" else cost
-        return Step(objective, (totals, reach), means, bool(settled))
+        return Step(self.goal.objective(cost), (totals, reach), means, bool(settled))
 
     def has_converged(self, previous: float, current: float) -> bool:
         return current == 0 or abs(previous - current) < self.options.tol * previous

@@ -13,8 +13,8 @@ from clustering_spark.engine.blocks import Rows
 from clustering_spark.engine.sampling import draw_sample
 from clustering_spark.errors import InputError
 from clustering_spark.local import scores
-from clustering_spark.local.rows import Floats, row_bytes
-from clustering_spark.local.scores import NOISE, Clusters, Labelled
+from clustering_spark.local.rows import NOISE, Floats, row_bytes
+from clustering_spark.local.scores import Clusters, Labelled
 from clustering_spark.local.statistics import M
 from clustering_spark.params.evaluator import EvaluatorOptions
 

@@ -37,12 +37,17 @@ def make_room(df: DataFrame, names: Iterable[str]) -> tuple[DataFrame, dict[str,
     return (df.toDF(*(renamed.get(name, name) for name in df.columns)) if renamed else df), renamed
 
 
+def as_list(df: DataFrame, name: str) -> DataFrame:
+    """Every reader of Parquet knows a list; few know an ML vector."""
+    return df.withColumn(name, F.unwrap_udt(column(name))["values"])
+
+
 def spreadsheet_text(text: str) -> str:
     """Text for a CSV cell, with an apostrophe before what a spreadsheet would run."""
     return f"'{text}" if re.match(_FORMULA, text) else text
 
 
-def write_assignments(df: DataFrame, uri: str, format: str) -> list[str]:
+def write_rows(df: DataFrame, uri: str, format: str) -> list[str]:
     """Write a new folder of Parquet or CSV files. Returns notes on what had to change."""
     if format == "csv":
         return _write_csv(df, uri)

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import clustering_spark
 from clustering_spark.app.options import Request
-from clustering_spark.app.session import NATIVE, Session, SetupError
+from clustering_spark.app.session import NATIVE, Session
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.engine.progress import Progress
-from clustering_spark.errors import InputError, format_bytes
+from clustering_spark.errors import InputError, SetupError, format_bytes
 from clustering_spark.params.bundle import BundleOptions
 
 _PROJECT = "clustering-spark"

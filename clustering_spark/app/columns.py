@@ -8,17 +8,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from clustering_spark.app.reading import ColumnInfo, Input
-from clustering_spark.app.reading.failures import listed, not_a_number
+from clustering_spark.app.reading.failures import not_a_number
 from clustering_spark.app.reading.numbers import MISSING
 from clustering_spark.app.reading.sql import first_stray
-from clustering_spark.errors import InputError, suggest
+from clustering_spark.errors import InputError, listed, suggest
 from clustering_spark.params.reading import ReadOptions
 
 _LABELS = ("label", "class", "cluster")
 
 
 @dataclass(frozen=True)
-class Features:
+class Chosen:
     columns: list[str]  # Numeric columns, or one vector column.
     is_vector: bool
     left_out: dict[str, str]  # The reason for each.
@@ -47,7 +47,7 @@ def match_columns(
 
 def choose_features(
     data: Input, options: ReadOptions, *, weight: str | None = None, encoded: Collection[str] = ()
-) -> Features:
+) -> Chosen:
     """The features by --columns and --exclude, or by default. `encoded` columns are one-hot."""
     excluded = _find_all(options.exclude or [], data, "--exclude")
     left_out = dict.fromkeys(excluded, "named in --exclude")
@@ -74,7 +74,7 @@ def choose_features(
     if vectors and len(chosen) + len(encoded) > 1:
         raise InputError(f'"{vectors[0]}" holds whole vectors, so it must be the only feature.')
     _require_numbers(chosen if weight is None else [*chosen, weight], data)
-    return Features(chosen, bool(vectors), left_out, _far_off_notes(chosen, data))
+    return Chosen(chosen, bool(vectors), left_out, _far_off_notes(chosen, data))
 
 
 def _reason(name: str, info: ColumnInfo, rows: int) -> str | None:

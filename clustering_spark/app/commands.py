@@ -75,7 +75,6 @@ COMMANDS = {
             FitOptions,
             "DBSCAN",
             DBSCANOptions,
-            {"eps": "auto"},
         ),
         Command(
             "agglomerative",

@@ -7,8 +7,8 @@ from clustering_spark.app.job import Job
 from clustering_spark.app.label import free_name
 from clustering_spark.app.options import Request
 from clustering_spark.app.reading import Input
-from clustering_spark.errors import InputError
-from clustering_spark.params.dbscan import DBSCANOptions
+from clustering_spark.errors import InputError, listed
+from clustering_spark.params.metrics import check_names
 from clustering_spark.params.preprocess import PreprocessOptions, Scale
 
 _SHOWN_FEATURES = 30
@@ -36,9 +36,7 @@ def plan_features(
 
     job.note(*(f'Left out "{name}": {reason}.' for name, reason in features.left_out.items()))
     job.warn(*features.notes)
-    names = [f'"{name}"' for name in features.columns + encoded]
-    more = f" and {len(names) - _SHOWN_FEATURES:,} more" if len(names) > _SHOWN_FEATURES else ""
-    job.note(f"Features: {', '.join(names[:_SHOWN_FEATURES])}{more}.")
+    job.note(f"Features: {listed(features.columns + encoded, _SHOWN_FEATURES)}.")
     if scale != "none":
         job.note(
             f"{_SCALED[scale]}, so that none outweighs the others by its unit. Distances are in "
@@ -70,7 +68,7 @@ def _default_scale(request: Request, is_vector: bool) -> Scale:
     params = vars(request.params)
     keeps_units = (
         is_vector
-        or (params.get("metric") or params.get("distanceMeasure")) not in (None, "euclidean")
+        or request.params.distance != "euclidean"
         or params.get("eps", "auto") != "auto"
         or params.get("distanceThreshold") is not None
         or params.get("covarianceType", "spherical") != "spherical"
@@ -86,4 +84,4 @@ def _check_positions(request: Request, columns: list[str]) -> None:
         raise InputError("Haversine takes plain degrees. Leave out --scale and --log.")
     hangs_on_a_length = hasattr(params, "eps") or "distanceThreshold" in request.given
     if columns and (metric or hangs_on_a_length):
-        DBSCANOptions(metric=metric).check_columns(columns + (options.oneHot or []))
+        check_names(metric, columns + (options.oneHot or []))

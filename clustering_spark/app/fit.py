@@ -24,11 +24,12 @@ from clustering_spark.app.options import Request
 from clustering_spark.app.reading import Input
 from clustering_spark.app.report import Subject, explain
 from clustering_spark.app.resume import resumable
-from clustering_spark.app.saved import SavedModel, find_model
+from clustering_spark.app.saved import SavedModel, claim_with_start
 from clustering_spark.app.session import Session
 from clustering_spark.app.starts import given_start
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.engine.progress import report
+from clustering_spark.local.choice import in_words
 from clustering_spark.ml.preprocess import Preprocessor, PreprocessorModel
 from clustering_spark.ml.preprocess_sql import Source
 from clustering_spark.params.preprocess import PreprocessOptions
@@ -43,7 +44,9 @@ def run(request: Request, session: Session, terminal: Terminal) -> None:
 
 
 def _fit(job: Job) -> None:
-    earlier = _claim(job)
+    folder = claim_with_start(job)
+    if earlier := SavedModel.load(folder) if folder else None:
+        job.request = refit.inherit(job.request, earlier)
     options = job.request.options
     left_out: dict[str, str] = {}
     if earlier:
@@ -51,7 +54,7 @@ def _fit(job: Job) -> None:
         weight = _weight_column(job, data)
         refit.check_preparation(job, data, prepare, weight)
         check_missing(data, prepare.options, options.missing)
-        start = refit.start(earlier.model)
+        start = earlier.model._as_start()
     else:
         data = job.read()
         weight = _weight_column(job, data)
@@ -67,7 +70,8 @@ def _fit(job: Job) -> None:
     if hasattr(model, "unpersist"):
         job.cleanup.callback(model.unpersist)
     facts = model.summary.describe()
-    tell_choice(job, facts.get("choice"))
+    if "choice" in facts:
+        job.note(in_words(facts["choice"]))
     job.warn(*facts.pop("warnings"))
 
     k = facts["k"]
@@ -101,18 +105,6 @@ def _fit(job: Job) -> None:
     show_clusters(job, counts, k, "description", descriptions)
 
 
-def _claim(job: Job) -> SavedModel | None:
-    """Claim the output, and load the model of --init-from if there is one."""
-    uri = getattr(job.request.options, "initFrom", None)
-    folder = find_model(job.spark, uri, "--init-from") if uri else None
-    job.claim_output(folder)
-    if folder is None:
-        return None
-    earlier = SavedModel.load(folder)
-    job.request = refit.inherit(job.request, earlier)
-    return earlier
-
-
 def _weight_column(job: Job, data: Input) -> str | None:
     if not job.request.params.weightCol:
         return None
@@ -144,15 +136,6 @@ def _estimator(
     estimator = getattr(clustering_spark, request.command.estimator)(**vars(params))
     # A start sets k.
     return estimator.setK(None) if start and params.k == "auto" else estimator
-
-
-def tell_choice(job: Job, choice: dict[str, Any] | None) -> None:
-    if choice:
-        others = ", ".join(f"{value:g}" for value in choice["runners_up"])
-        job.note(
-            f"Chose {choice['parameter']} = {choice['chosen']:g} by {choice['criterion']}."
-            + (f" Runners-up: {others}." if others else "")
-        )
 
 
 def _convert_centers(job: Job, summary: dict[str, Any], prepare: PreprocessorModel) -> None:

@@ -1,19 +1,17 @@
 """What a fit and `predict` both do with a model: label the rows, write them, and count them."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from clustering_spark.app.assignments import make_room, write_assignments
+from clustering_spark.app.assignments import as_list, make_room, write_rows
 from clustering_spark.app.columns import match_columns
 from clustering_spark.app.commands import added_columns
 from clustering_spark.app.job import Job
 from clustering_spark.app.reading import Input
 from clustering_spark.app.tally import Tally, count_missing, tally
-from clustering_spark.engine.columns import column
+from clustering_spark.engine.files import literal
 from clustering_spark.engine.progress import report
 from clustering_spark.errors import InputError
 from clustering_spark.ml.preprocess import PreprocessorModel
@@ -81,27 +79,31 @@ def check_loss(missing: dict[str, int], skipped: int, rows: int) -> None:
         )
 
 
+def room_for(job: Job, df: DataFrame, added: list[str]) -> tuple[DataFrame, dict[str, str]]:
+    """The rows with those names free, and the columns that were renamed for it."""
+    rows, renamed = make_room(df, added)
+    job.warn(*(f'The input\'s column "{old}" is kept as "{new}".' for old, new in renamed.items()))
+    return rows, renamed
+
+
 def label_and_write(
     job: Job, data: Input, prepare: PreprocessorModel, model: Any, k: int, names: list[str]
 ) -> Labelled:
     """Write assignments/. `names` are what the summary calls the columns of `prepare`."""
     options, params = job.request.options, model.options
-    rows, renamed = make_room(data.df, added_columns(params))
-    job.warn(*(f'The input\'s column "{old}" is kept as "{new}".' for old, new in renamed.items()))
+    rows, renamed = room_for(job, data.df, added_columns(params))
     infos = [data.columns[name] for name in source_columns(prepare.options)]
     prepare = prepare.renamed(renamed)
     features = prepare.getOutputCol()
     rows = model.setFeaturesCol(features).transform(prepare.transform(rows)).drop(features)
     if name := getattr(params, "probabilityCol", None):
-        # Every reader of Parquet knows a list; few know an ML vector.
-        rows = rows.withColumn(name, F.unwrap_udt(column(name))["values"])
+        rows = as_list(rows, name)
 
     report("Labelling and writing the rows")
     target = str(job.folder.staged / "assignments")
-    job.warn(*write_assignments(rows, target, options.outputFormat))
+    job.warn(*write_rows(rows, target, options.outputFormat))
     if options.outputFormat == "parquet":
-        literal = re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", target)
-        rows = job.spark.read.schema(rows.schema).parquet(literal)
+        rows = job.spark.read.schema(rows.schema).parquet(literal(target))
     report("Counting the clusters")
     counts = tally(rows, prepare, dict(zip(names, infos, strict=True)), params, k)
     if counts.rows != data.rows:

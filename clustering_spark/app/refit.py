@@ -64,17 +64,6 @@ def check_preparation(
     job.note("Kept the columns, preprocessing and cluster ids of the run in --init-from.")
 
 
-def start(model: Any) -> dict[str, Any]:
-    """The estimator parameters that go on from `model`."""
-    if hasattr(model, "clusterCenters"):
-        return {"initialCenters": model.clusterCenters()}
-    return {
-        "initialWeights": model.weights,
-        "initialMeans": model.means,
-        "initialCovariances": model.covariances,
-    }
-
-
 def compare(job: Job, earlier: SavedModel, labelled: Labelled, model: Any) -> dict[str, Any]:
     """For the summary: the rows that the earlier model puts elsewhere, and the data's drift."""
     report("Comparing with the earlier model")

@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from py4j.protocol import Py4JJavaError
 
 from clustering_spark import __version__
 from clustering_spark.app.job import Job
@@ -21,7 +20,7 @@ from clustering_spark.engine.files import Location
 from clustering_spark.engine.runner import State, checkpointing
 from clustering_spark.errors import InputError
 from clustering_spark.ml.preprocess import PreprocessorModel
-from clustering_spark.ml.storage import read_arrays, write_arrays
+from clustering_spark.ml.storage import read_arrays, unless_damaged, write_arrays
 
 FORMAT_VERSION = 1
 # The most of a fit's time that goes into saving it. Slow passes are all saved, quick ones seldom.
@@ -72,15 +71,10 @@ class _Store:
             self._job.note("There is no unfinished fit to resume, so this one starts afresh.")
             return None
         self._keep_from = -math.inf
-        try:
+        remedy = "Leave out --resume to start again."
+        with unless_damaged(f"The saved fit in {self._folder}", remedy):
             self._check(index, fingerprint)
             state = read_arrays(folder, index["state"])
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, OSError, Py4JJavaError):
-            raise InputError(
-                f"The saved fit in {self._folder} is damaged. Leave out --resume to start again."
-            ) from None
         self._job.note(f"Resumed after iteration {len(state['history'])}.")
         return state
 

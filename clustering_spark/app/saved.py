@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 import clustering_spark
 from clustering_spark.app.commands import COMMANDS
 from clustering_spark.app.folder import FORMAT_VERSION, SUMMARY, finish_swap, to_json
-from clustering_spark.app.job import locate
+from clustering_spark.app.job import Job, locate
 from clustering_spark.engine.files import Location
 from clustering_spark.errors import InputError
 from clustering_spark.ml.preprocess import PreprocessorModel
+from clustering_spark.ml.storage import check_version, unless_damaged
 
 _JOB = "job.json"
 _PROFILE_KEYS = {"rows", "rows_clustered", "shares", "noise_share", "missing_rates", "column_stats"}
@@ -59,22 +59,12 @@ def save_model(
 @contextmanager
 def opened_model(folder: Location) -> Iterator[tuple[dict[str, Any], list[str]]]:
     """The saved facts and the stages' folders. What the `with` block cannot read is damaged."""
-    try:
+    with unless_damaged(what := f"The model in {folder}"):
         facts = json.loads((folder / _JOB).read_bytes())
-        if (version := facts.pop("format_version")) > FORMAT_VERSION:
-            raise InputError(
-                f"The model in {folder} has format version {version}, and this release reads "
-                f"up to {FORMAT_VERSION}. Upgrade clustering-spark."
-            )
+        check_version(what, facts.pop("format_version"), FORMAT_VERSION)
         if not facts["profile"].keys() >= _PROFILE_KEYS:
             raise KeyError("profile")
         yield facts, sorted(str(c) for c in (folder / "stages").children() if c.is_folder())
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError, Py4JJavaError):
-        raise InputError(
-            f"The model in {folder} is damaged. Restore it from a copy, or fit it again."
-        ) from None
 
 
 def algorithm_of(folder: Location) -> str:
@@ -95,6 +85,14 @@ def find_model(spark: SparkSession, uri: str, flag: str) -> Location:
     if not (run / SUMMARY).exists():
         raise InputError(f"{flag} {uri} has no {SUMMARY}, so that run is not complete. Repeat it.")
     return run / "model"
+
+
+def claim_with_start(job: Job) -> Location | None:
+    """Claim the output, and find the model of --init-from if there is one."""
+    uri = getattr(job.request.options, "initFrom", None)
+    folder = find_model(job.spark, uri, "--init-from") if uri else None
+    job.claim_output(folder)
+    return folder
 
 
 def save_pipeline(spark: SparkSession, stages: list[Any], folder: Location) -> None:

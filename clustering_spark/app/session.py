@@ -10,9 +10,10 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from clustering_spark.errors import SetupError
+from clustering_spark.machine import memory_bytes
 from clustering_spark.params.job import FitOptions
 
 if TYPE_CHECKING:
@@ -26,10 +27,6 @@ _LOOPBACK = {"spark.driver.bindAddress": "127.0.0.1", "spark.driver.host": "127.
 _SMALL_INPUT_BYTES = 8 << 20
 # Below this, so does generating code for whole queries and planning them again as they run.
 _TINY_INPUT_BYTES = 1 << 20
-
-
-class SetupError(Exception):
-    """This machine cannot start Spark. The message says what it lacks."""
 
 
 def explain_crash(trace: str) -> str:
@@ -138,7 +135,7 @@ def _check_installation() -> None:
 
 def _local_settings(path: str | None) -> dict[str, str]:
     # Python's workers and the driver's arrays live in the other half.
-    heap = min(max(_machine_memory() // 2 >> 20, 1 << 10), 31 << 10)
+    heap = min(max(memory_bytes() // 2 >> 20, 1 << 10), 31 << 10)
     settings = {
         "spark.app.name": "clustering-spark",
         "spark.driver.memory": f"{heap}m",
@@ -156,18 +153,6 @@ def _local_settings(path: str | None) -> dict[str, str]:
         settings["spark.driver.extraJavaOptions"] += " -XX:TieredStopAtLevel=1"
         settings["spark.sql.shuffle.partitions"] = str(os.cpu_count() or 1)
     return settings
-
-
-def _machine_memory() -> int:
-    """In bytes, within a container's limit."""
-    if not hasattr(os, "sysconf"):
-        return 8 << 30
-    sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        limit = Path("/sys/fs/cgroup", name)
-        if limit.exists() and (text := limit.read_text().strip()).isdigit():
-            sizes.append(int(text))
-    return min(sizes)
 
 
 def _launch(conf: Any, is_verbose: bool) -> Any:

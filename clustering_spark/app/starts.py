@@ -34,7 +34,7 @@ def _covariances(params: Any, prepare: PreprocessorModel, width: int) -> Any:
     if prepare.getLogCols():
         raise InputError("initialCovariances has no counterpart after --log. Leave one out.")
     factors: Any = np.ones(width)
-    factors[: width - sum(map(len, prepare.categories))] /= prepare.divisors
+    factors[: width - prepare.indicators] /= prepare.divisors
     if params.covarianceType in ("full", "tied"):
         factors = np.outer(factors, factors)
     else:

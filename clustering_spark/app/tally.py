@@ -12,7 +12,7 @@ from clustering_spark.app.reading import ColumnInfo
 from clustering_spark.engine.batches import reduce_batches
 from clustering_spark.engine.columns import quoted
 from clustering_spark.local.report.profile import SKIPPED, count_and_sum
-from clustering_spark.local.scores import NOISE
+from clustering_spark.local.rows import NOISE
 from clustering_spark.ml.preprocess import PreprocessorModel
 from clustering_spark.ml.preprocess_sql import Source, text_literal
 
@@ -69,7 +69,7 @@ def tally(
         if info.values.count and here[name] in source.names
     }
     gaps = source.is_missing()
-    if source.is_vector and prepare.getFill() == "none" and "cosine" not in vars(params).values():
+    if source.is_vector and prepare.getFill() == "none" and params.distance != "cosine":
         # Nothing else leaves a row without a cluster, so the vectors need not be read.
         gaps = dict.fromkeys(gaps, f"{cluster} is null")
     known = dict(zip(list(columns)[len(source.names) :], prepare.categories, strict=True))

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from clustering_spark.engine.arrow_cache import ArrowCache
 from clustering_spark.engine.columns import feature_names, features_column, numeric_column
 from clustering_spark.engine.passes import one_pass
-from clustering_spark.engine.tasks import BlockReader, Tally
+from clustering_spark.engine.tasks import BlockReader, Seen
 from clustering_spark.errors import InputError
 from clustering_spark.local.decode import Layout, row_lengths
 from clustering_spark.local.rows import Block
@@ -43,18 +43,17 @@ class Blocks:
 
     def __init__(self, cache: ArrowCache, reader: BlockReader, limit: int, seed: int) -> None:
         self.context = cache.context
-        self.layout = reader.layout
         self._cache = cache
         self._reader = reader
-        self._tally, found = self._pass(survey_blocks, (limit, seed), 1)
-        read, used, checksum = self._tally.identity()
+        self._seen, found = self._pass(survey_blocks, (limit, seed), 1)
+        read, used, checksum = self._seen.identity()
         if found is None or found.moments is None:
             raise InputError(_NO_ROWS)
         fingerprint = f"{read}-{checksum:016x}-{found.digest:016x}"
         sample = found.reservoir.sample()
         self.survey = Survey(used, read - used, found.moments, sample, found.sketch, fingerprint)
         self._reader = replace(reader, trusted=read == used)
-        cache.balance(self._tally.bytes)
+        cache.balance(self._seen.bytes)
 
     @classmethod
     @contextmanager
@@ -110,15 +109,15 @@ class Blocks:
         A partition may have no block. Give `result_bytes` for `PerCluster` statistics: large
         ones are reduced in slices of clusters.
         """
-        tally, statistics = self._pass(function, model, math.ceil(result_bytes / _SLICE_BYTES) or 1)
-        if tally.identity() != self._tally.identity():
+        seen, statistics = self._pass(function, model, math.ceil(result_bytes / _SLICE_BYTES) or 1)
+        if seen.identity() != self._seen.identity():
             raise InputError(
                 "The rows changed during the fit: Spark recomputed a lost partition and got "
                 "others. Write the data to a table first, or make its source deterministic."
             )
         return statistics
 
-    def _pass(self, function: Callable[..., Any], model: Any, slices: int) -> tuple[Tally, Any]:
+    def _pass(self, function: Callable[..., Any], model: Any, slices: int) -> tuple[Seen, Any]:
         return one_pass(self._cache.batches, self._reader.blocks, function, model, slices)
 
 

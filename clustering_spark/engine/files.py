@@ -1,11 +1,17 @@
 """Files by URI, through Hadoop's file system, so that the driver may run anywhere."""
 
 import copy
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
+
+
+def literal(path: object) -> str:
+    """A path for Spark's readers, which would take a name such as "run[1]" for a pattern."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", str(path))
 
 
 class Location:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark import RDD
 
-from clustering_spark.engine.tasks import Partial, Reader, Tally, map_partition, merge_in_task
+from clustering_spark.engine.tasks import Partial, Reader, Seen, map_partition, merge_in_task
 from clustering_spark.errors import InputError
 
 # The most partitions whose statistics one reducer merges.
@@ -22,10 +22,10 @@ def one_pass(
     function: Callable[[Iterable[Any], Any], Any],
     model: Any,
     slices: int = 1,
-) -> tuple[Tally, Any]:
+) -> tuple[Seen, Any]:
     """Merge `function(read(partition), model)` over the partitions. None stands for no rows."""
     if batches.getNumPartitions() == 0:
-        return Tally(), None
+        return Seen(), None
     shared = batches.context.broadcast(model)
     try:
         mapper = partial(map_partition, read, function, shared, slices)
@@ -35,7 +35,7 @@ def one_pass(
     if reduced[0].problem:
         raise InputError(reduced[0].problem)
     pieces = [piece.statistics for piece in reduced]
-    return reduced[0].tally, pieces[0].join(pieces) if slices > 1 else pieces[0]
+    return reduced[0].seen, pieces[0].join(pieces) if slices > 1 else pieces[0]
 
 
 def _reduce(partials: "RDD[tuple[int, Partial]]", slices: int) -> list[Partial]:

@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
-from clustering_spark.engine.files import Location
+from clustering_spark.engine.files import Location, literal
 from clustering_spark.engine.labelling import Labeller, label_column, stream_udf
 from clustering_spark.engine.tasks import label_batch
 from clustering_spark.errors import InputError
@@ -33,9 +33,9 @@ from clustering_spark.local.dbscan.labelling import (
 )
 from clustering_spark.local.dbscan.regions import Regions
 from clustering_spark.local.dbscan.spool import Spool
-from clustering_spark.local.dbscan.tables import NOISE, Cores, batches, take
+from clustering_spark.local.dbscan.tables import Cores, batches, take
 from clustering_spark.local.decode import Layout
-from clustering_spark.local.rows import Features, dense
+from clustering_spark.local.rows import NOISE, Features, dense
 
 # Spark batches rows by count, thousands at a time, so a row must be small.
 _CHUNK_BYTES = 8 << 10
@@ -73,7 +73,7 @@ class CoreTable:
 
         Cached as an RDD, since a write to that path would also drop a DataFrame's cache.
         """
-        rows = spark.read.schema("cores binary").parquet(str(folder)).rdd
+        rows = spark.read.schema("cores binary").parquet(literal(folder)).rdd
         return cls(rows.mapPartitions(partial(_unpack_rows, shape.dim)), shape)
 
     def save(self, spark: SparkSession, folder: Location) -> None:

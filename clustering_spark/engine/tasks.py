@@ -23,7 +23,7 @@ _frozen_modules = 0
 
 
 @dataclass
-class Tally:
+class Seen:
     """What a pass saw. Passes that differ in it read a source that changed."""
 
     read: int = 0
@@ -31,8 +31,8 @@ class Tally:
     checksum: int = 0
     bytes: int = 0
 
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(
+    def merge(self, other: "Seen") -> "Seen":
+        return Seen(
             self.read + other.read,
             self.used + other.used,
             (self.checksum + other.checksum) % 2**64,
@@ -44,7 +44,7 @@ class Tally:
 
 
 # From a partition's batches as they are stored to what a pass works on.
-Reader = Callable[[Iterable[bytes], Tally], Iterable[Any]]
+Reader = Callable[[Iterable[bytes], Seen], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,15 @@ class BlockReader:
     weight_col: str | None
     trusted: bool = False  # An earlier pass found nothing to leave out.
 
-    def blocks(self, batches: Iterable[bytes], tally: Tally | None = None) -> Iterator[Block]:
-        tally = tally or Tally()
+    def blocks(self, batches: Iterable[bytes], seen: Seen | None = None) -> Iterator[Block]:
+        seen = seen or Seen()
         for batch in batches:
             rows = read_batch(batch, self.schema)
             x, w = self._usable(rows)
-            tally.read += rows.num_rows
-            tally.used += len(w)
-            tally.bytes += len(batch)
-            tally.checksum += checksum(x) + (checksum(w) if self.weight_col else 0)
+            seen.read += rows.num_rows
+            seen.used += len(w)
+            seen.bytes += len(batch)
+            seen.checksum += checksum(x) + (checksum(w) if self.weight_col else 0)
             if len(w):
                 yield Block(embed(x, self.layout.metric), w)
         speed_up_next_task()
@@ -84,7 +84,7 @@ class BlockReader:
 class Partial:
     """Some partitions' share of one slice of a pass."""
 
-    tally: Tally
+    seen: Seen
     statistics: Any
     # Carried as a value: raised, it would be retried and then buried in a Java stack trace.
     problem: str | None = None
@@ -93,7 +93,7 @@ class Partial:
         if self.problem or other.problem:
             return self if self.problem else other
         both = (self.statistics, other.statistics)
-        return Partial(self.tally.merge(other.tally), merge_all(both))
+        return Partial(self.seen.merge(other.seen), merge_all(both))
 
 
 def merge_in_task(left: Partial, right: Partial) -> Partial:
@@ -109,18 +109,18 @@ def map_partition(
     batches: Iterable[bytes],
 ) -> Iterator[tuple[int, Partial]]:
     """The map half of a pass: one partition's statistics, keyed by slice."""
-    tally = Tally()
+    seen = Seen()
     try:
         with single_threaded_blas():
-            statistics = function(read(batches, tally), broadcast.value)
+            statistics = function(read(batches, seen), broadcast.value)
     except InputError as error:
-        yield 0, Partial(tally, None, str(error))
+        yield 0, Partial(seen, None, str(error))
         return
     for key, piece in enumerate(statistics.split(slices) if slices > 1 else [statistics]):
-        yield key, Partial(tally, piece)
+        yield key, Partial(seen, piece)
 
 
-def read_batches(schema: pa.Schema, batches: Iterable[bytes], _: Tally) -> Iterator[pa.RecordBatch]:
+def read_batches(schema: pa.Schema, batches: Iterable[bytes], _: Seen) -> Iterator[pa.RecordBatch]:
     yield from filter(len, (read_batch(batch, schema) for batch in batches))
     speed_up_next_task()
 

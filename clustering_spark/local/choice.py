@@ -44,3 +44,10 @@ class Choice:
                 "curve": self.curve,
             },
         }
+
+
+def in_words(choice: dict[str, Any]) -> str:
+    """A summary's `choice` as a sentence or two."""
+    others = ", ".join(f"{value:g}" for value in choice["runners_up"])
+    chosen = f"Chose {choice['parameter']} = {choice['chosen']:g} by {choice['criterion']}."
+    return f"{chosen} Runners-up: {others}." if others else chosen

@@ -7,6 +7,8 @@ Halving a stretched one does pay, so the winner must also stand when clusters sh
 """
 
 import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +32,34 @@ _CLEAR_SAVING = 0.1
 _MARGIN = 0.1
 # The fall in score that leads into a corner.
 _PLUNGE = 0.7
+_KNEE = "knee of the BIC"
+
+
+class _Ranking(NamedTuple):
+    criterion: str
+    order: list[int]  # Best first.
+    scores: dict[int, float]
+    still_falling: bool
+
+
+@dataclass(frozen=True)
+class _Lengths:
+    """The length of each k's description."""
+
+    path: dict[int, Solution]
+    n: float
+    dimensions: float
+
+    def price(self, k: int) -> float:
+        """Of the ids and the centres."""
+        weights = self.path[k].totals.weight
+        ids = _entropy(weights / weights.sum())
+        ids = (1 - _EVEN_PRICE_SHARE) * ids + _EVEN_PRICE_SHARE * np.log(k)
+        return float(ids + (k - 1) * (self.dimensions + 1) * np.log(self.n) / (2 * self.n))
+
+    def score(self, k: int) -> float:
+        left = self.path[k].cost / (self.path[1].cost or 1)
+        return self.dimensions / 2 * math.log(left + 1e-24) + self.price(k)
 
 
 def choose_k(
@@ -41,51 +71,68 @@ def choose_k(
     # A little past `most`, to tell a best k at the end of the range from a curve still falling.
     path = kmeans_path(rows, min(supported, most + 2 + most // 10), rng, goal)
     allowed = range(min(least, len(path)), min(most, len(path)) + 1)
-    dimensions = _effective_dimensions(rows, path[len(path)], rng)
-
-    def price(k: int) -> float:
-        """Of the ids and the centres."""
-        shares = path[k].totals.weight / path[k].totals.weight.sum()
-        ids = (1 - _EVEN_PRICE_SHARE) * _entropy(shares) + _EVEN_PRICE_SHARE * np.log(k)
-        return float(ids + (k - 1) * (dimensions + 1) * np.log(n) / (2 * n))
-
-    def score(k: int) -> float:
-        return dimensions / 2 * math.log(path[k].cost / (path[1].cost or 1) + 1e-24) + price(k)
-
-    def is_corner(least_score: float, k: int) -> bool:
-        """Whether the score plunges to k, and all but stops there."""
-        rest = score(k) - least_score
-        # Parting two of k blobs that lie six widths apart would gain about 6 / k.
-        return k > 1 and rest < 1 / max(k, 4) and score(k - 1) - score(k) > _PLUNGE
+    lengths = _Lengths(path, n, _effective_dimensions(rows, path[len(path)], rng))
 
     # The path is quick, not thorough, and a poor fit at the true k would favour a neighbour.
-    leader = min(allowed, key=score)
+    leader = min(allowed, key=lengths.score)
     for k in range(max(allowed[0], leader - 1), leader + 1):
         path[k] = improve(rows, path[k].centers, rng, goal, effort=0.25)
     _never_rising(path, rows, rng, goal)
-    scores, criterion = {k: score(k) for k in allowed}, "BIC"
-    ranking = sorted(allowed, key=scores.__getitem__)
-    still_falling = min(range(allowed[0], len(path) + 1), key=score) > most
-    if still_falling and (knees := _by_sag({k: score(k) for k in range(1, most + 1)})):
-        ranking, criterion = [k for k in knees if k in allowed], "knee of the BIC"
-    # Trimmed fits leave out different rows, so they have no scatter in common.
-    elif ranking[0] > allowed[0] and not goal.outlier_fraction:
-        offsets = _stretched_offsets(rows, {k: path[k] for k in allowed}, ranking[0])
-        stretched = {k: offsets[k] + price(k) for k in allowed}
-        order = sorted(allowed, key=stretched.__getitem__)
-        if order[0] < ranking[0] and stretched[order[0]] < stretched[ranking[0]] - _MARGIN:
-            scores, ranking, criterion = stretched, order, "BIC of stretched clusters"
-            still_falling = False
-    corners = (k for k in range(allowed[0], ranking[0]) if is_corner(scores[ranking[0]], k))
-    if criterion == "BIC" and (corner := next(corners, 0)):
-        ranking, criterion = [corner, *(k for k in ranking if k != corner)], "knee of the BIC"
-    best = path[ranking[0]].centers
-    if ranking[0] != leader:
+
+    plain = _by_score(lengths, allowed)
+    criterion, order, scores, still_falling = (
+        _by_knee(lengths, plain)
+        # Trimmed fits leave out different rows, so they have no scatter in common.
+        or (None if goal.outlier_fraction else _by_stretched(lengths, plain, rows))
+        or _by_corner(lengths, plain)
+        or plain
+    )
+    best = path[order[0]].centers
+    if order[0] != leader:
         best = improve(rows, best, rng, goal, effort=0.25).centers
-    unit = 0.5 if goal.metric == "cosine" else 1.0
-    curve = [{"value": k, "score": scores[k], "cost": unit * path[k].cost} for k in allowed]
-    clear = _saving(rows, best, n, dimensions, goal) > _CLEAR_SAVING
-    return Choice("k", criterion, curve, list(ranking), clear, still_falling), best
+    costs = {k: goal.objective(path[k].cost) for k in allowed}
+    curve = [{"value": k, "score": scores[k], "cost": costs[k]} for k in allowed]
+    clear = _saving(rows, best, n, lengths.dimensions, goal) > _CLEAR_SAVING
+    return Choice("k", criterion, curve, list(order), clear, still_falling), best
+
+
+def _by_score(lengths: _Lengths, allowed: range) -> _Ranking:
+    scores = {k: lengths.score(k) for k in allowed}
+    lowest = min(range(allowed[0], len(lengths.path) + 1), key=lengths.score)
+    return _Ranking("BIC", sorted(allowed, key=scores.__getitem__), scores, lowest > allowed[-1])
+
+
+def _by_knee(lengths: _Lengths, plain: _Ranking) -> _Ranking | None:
+    """For a score that is still falling: by how far the curve sags below its chord."""
+    curve = np.array([lengths.score(k) for k in range(1, max(plain.order) + 1)])
+    sag = np.linspace(curve[0], curve[-1], len(curve)) - curve
+    if not plain.still_falling or sag.max() <= _KNEE_DEPTH * abs(curve[0] - curve[-1]):
+        return None
+    order = (1 + np.argsort(-sag, kind="stable")).tolist()
+    return plain._replace(criterion=_KNEE, order=[k for k in order if k in plain.scores])
+
+
+def _by_stretched(lengths: _Lengths, plain: _Ranking, rows: Block) -> _Ranking | None:
+    """If fewer clusters win clearly when they may share any one shape."""
+    leader = plain.order[0]
+    if leader == min(plain.order):
+        return None
+    offsets = _stretched_offsets(rows, {k: lengths.path[k] for k in plain.scores}, leader)
+    scores = {k: offset + lengths.price(k) for k, offset in offsets.items()}
+    order = sorted(scores, key=scores.__getitem__)
+    if order[0] < leader and scores[order[0]] < scores[leader] - _MARGIN:
+        return _Ranking("BIC of stretched clusters", order, scores, False)
+    return None
+
+
+def _by_corner(lengths: _Lengths, plain: _Ranking) -> _Ranking | None:
+    """If the score plunges to a smaller k, and all but stops there."""
+    leader, score = plain.order[0], lengths.score
+    for k in range(max(2, min(plain.order)), leader):
+        # Parting two of k blobs that lie six widths apart would gain about 6 / k.
+        if score(k) - score(leader) < 1 / max(k, 4) and score(k - 1) - score(k) > _PLUNGE:
+            return plain._replace(criterion=_KNEE, order=[k, *(j for j in plain.order if j != k)])
+    return None
 
 
 def kmeans_path(
@@ -111,15 +158,6 @@ def _never_rising(
     for k in range(2, len(path) + 1):
         if path[k].cost > path[k - 1].cost:
             path[k] = lloyd(rows, split(rows, path[k - 1], 1, rng, goal), goal, _TOL, _ITERATIONS)
-
-
-def _by_sag(scores: dict[int, float]) -> list[int]:
-    """The values by how far the curve sags below its chord there; none if it has no knee."""
-    curve = np.array(list(scores.values()))
-    sag = np.linspace(curve[0], curve[-1], len(curve)) - curve
-    if sag.max() <= _KNEE_DEPTH * abs(curve[0] - curve[-1]):
-        return []
-    return [list(scores)[at] for at in np.argsort(-sag, kind="stable")]
 
 
 def _entropy(shares: Floats) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError, listed
 from clustering_spark.local.metrics import undefined_rows
 from clustering_spark.local.rows import Features, Floats, Ints, Mask, dense, is_sparse
 
@@ -84,7 +84,7 @@ def check_values(x: Features, layout: Layout) -> Decoded:
         if layout.strict or layout.metric == "haversine":
             row = _show(x, int(undefined.argmax()))
             remedy = _REMEDY if layout.metric == "cosine" else "Check the order of the columns."
-            raise InputError(f"The row {row} of {_quoted(layout.names)} {reason}. {remedy}")
+            raise InputError(f"The row {row} of {listed(layout.names)} {reason}. {remedy}")
         valid[valid] = ~undefined
         x = x[~undefined]
     return Decoded(x, valid)
@@ -146,7 +146,7 @@ def _check_lengths(column: pa.Array, layout: Layout) -> None:
         row = int((lengths != layout.dim).argmax())
         values = column.field("values") if pa.types.is_struct(column.type) else column
         raise InputError(
-            f"Expected {layout.dim} features in every row of {_quoted(layout.names)}, but the row "
+            f"Expected {layout.dim} features in every row of {listed(layout.names)}, but the row "
             f"{_show(numbers(values[row].values)[None], 0)} has {lengths[row]}. "
             "Give all rows the same features."
         )
@@ -182,7 +182,3 @@ def _locate(x: Features, flagged: Mask) -> tuple[Ints, Ints]:
 def _show(x: Features, row: int) -> str:
     values = x[[row]].data if is_sparse(x) else x[row]
     return "[" + ", ".join([f"{v:g}" for v in values[:20]] + ["…"] * (len(values) > 20)) + "]"
-
-
-def _quoted(names: tuple[str, ...]) -> str:
-    return ", ".join([f'"{name}"' for name in names[:5]] + ["…"] * (len(names) > 5))

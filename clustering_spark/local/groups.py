@@ -7,7 +7,7 @@ from clustering_spark.local.rows import Features, Floats, Ints, is_sparse
 
 
 def total_by_label(values: Floats, labels: Ints, k: int) -> Floats:
-    return np.bincount(labels, values, k).astype(np.float64)
+    return np.bincount(labels, values, k).astype(np.float64, copy=False)
 
 
 def sum_by_label(x: Features, w: Floats, labels: Ints, k: int) -> Features:

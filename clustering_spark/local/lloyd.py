@@ -20,7 +20,8 @@ from clustering_spark.local.rows import (
     is_sparse,
 )
 from clustering_spark.local.statistics import PerCluster, map_in_threads
-from clustering_spark.local.threads import core_count, thread_map
+from clustering_spark.local.threads import thread_map
+from clustering_spark.machine import core_count
 
 
 class Goal(NamedTuple):
@@ -28,6 +29,10 @@ class Goal(NamedTuple):
 
     metric: str = "euclidean"
     outlier_fraction: float = 0.0
+
+    def objective(self, cost: float) -> float:
+        """On the unit sphere the squared distance is twice the cosine distance."""
+        return cost / 2 if self.metric == "cosine" else cost
 
 
 class Assigner(NamedTuple):

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from clustering_spark.local.jit import jit, jit_fast, jit_inline
-from clustering_spark.local.rows import Features, Floats, Ints, frozen, is_sparse, squared_norms
+from clustering_spark.local.rows import (
+    Features,
+    Floats,
+    Ints,
+    frozen,
+    is_sparse,
+    middle,
+    squared_norms,
+)
 
 # A tile of scores, centres by rows, stays in the processor's cache.
 _TILE_ROWS = 384
@@ -65,10 +73,10 @@ class Centers:
 def _prepare_dense(points: Floats) -> tuple[Any, Floats, float, float]:
     # Centre first: |x|² - 2x·c cancels when rows are far from zero. Medians, so that one distant
     # centre does not cost the others their digits.
-    origin = _median(points)
+    origin = middle(points, 32)
     moved = points - origin
     lengths = np.sqrt(squared_norms(moved))
-    scale = 2.0 ** -math.frexp(_median(lengths) or lengths.max())[1]
+    scale = 2.0 ** -math.frexp(middle(lengths, 32) or lengths.max())[1]
     # Scores are |c|² - 2x·c, in one product: a row carries a last feature of 1. Copies of a
     # centre that cannot win fill the table up to a multiple of four.
     table = np.zeros((-(-len(points) // 4) * 4, points.shape[1] + 1), np.float32)
@@ -77,12 +85,6 @@ def _prepare_dense(points: Floats) -> tuple[Any, Floats, float, float]:
         table[: len(points), :-1] = -2 * scale * moved
         table[: len(points), -1] = (scale * lengths) ** 2
     return table, origin, scale, scale * float(lengths.max())
-
-
-def _median(values: Floats) -> Any:
-    """Of at most a few dozen rows, which is as robust and far quicker."""
-    some = np.sort(values[:: len(values) // 32 + 1], axis=0)
-    return some[len(some) // 2].copy()
 
 
 def _prepare_sparse(points: Floats) -> tuple[Floats, Floats]:

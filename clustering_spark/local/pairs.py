@@ -10,7 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from clustering_spark.local.jit import jit_tight
-from clustering_spark.local.rows import Features, Floats, Ints, frozen, is_sparse, squared_norms
+from clustering_spark.local.rows import (
+    Features,
+    Floats,
+    Ints,
+    frozen,
+    is_sparse,
+    middle,
+    squared_norms,
+)
 
 _CANCELLING = 1e-4
 _BAND_CELLS = 2**19
@@ -54,12 +62,6 @@ class Pairs:
             products = np.ascontiguousarray((self._a[band] @ self._columns).toarray()[:, :stop])
         _finish(products, band.start, self._packed_a, self._packed_b)
         return products
-
-
-def middle(x: Floats) -> Floats:
-    """An origin among the rows. Unlike the mean it ignores outliers and keeps integers whole."""
-    some = x[:: 1 + len(x) // 256]
-    return np.sort(some, axis=0)[len(some) // 2]
 
 
 def _prepare(x: Features, origin: Floats | None) -> tuple[Features, _Packed]:

@@ -13,6 +13,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 # (n, d): a C-ordered float64 array, or a SciPy CSR array, which has no type stubs.
 Features: TypeAlias = Any
 
+# The cluster id of a row that is in none.
+NOISE = -1
+
 
 class Block(NamedTuple):
     """Rows `x` (n, d) with their weights `w` (n)."""
@@ -52,6 +55,12 @@ def stack(parts: Sequence[Features]) -> Features:
 def row_bytes(x: Features) -> float:
     """The mean size of a row in memory."""
     return max(12.0, 12 * x.nnz / max(1, x.shape[0])) if is_sparse(x) else 8.0 * x.shape[1]
+
+
+def middle(x: Floats, rows: int = 256) -> Floats:
+    """The median of about so many rows. It ignores outliers, and keeps integers whole."""
+    some = np.sort(x[:: 1 + len(x) // rows], axis=0)
+    return some[len(some) // 2].copy()
 
 
 def squared_norms(x: Features) -> Floats:

@@ -33,6 +33,11 @@ class Sample:
         return float(self.w.sum() * w.sum() / (w**2 / copies).sum())
 
 
+def half_even(sizes: Floats) -> Floats:
+    """A row's chance by group, such that half of a sample goes by size, and half in equal parts."""
+    return 1 + sizes[sizes > 0].mean() / np.where(sizes > 0, sizes, 1)
+
+
 class _Entries(NamedTuple):
     x: Features
     w: Floats

@@ -12,6 +12,7 @@ from clustering_spark.local.groups import mean_by_label, total_by_label
 from clustering_spark.local.metrics import embed, from_chord, undefined_rows
 from clustering_spark.local.pairs import Pairs
 from clustering_spark.local.rows import (
+    NOISE,
     Block,
     Features,
     Floats,
@@ -20,10 +21,10 @@ from clustering_spark.local.rows import (
     is_sparse,
     squared_norms,
 )
+from clustering_spark.local.sample import half_even
 from clustering_spark.local.statistics import M, PerCluster, merge_all
 from clustering_spark.local.threads import thread_map
 
-NOISE = -1
 MAX_CLUSTERS = 100_000
 _TILE_CELLS = 2**18
 
@@ -210,7 +211,7 @@ class EvenChance:
     def __call__(self, x: Features) -> Floats:
         ids = dense(x[:, [-1]]).ravel()
         labels = np.minimum(np.searchsorted(self.ids, ids), len(self.ids) - 1)
-        return (1 + self.counts.mean() / self.counts[labels]) * (self.ids[labels] == ids)
+        return half_even(self.counts)[labels] * (self.ids[labels] == ids)
 
 
 def _silhouettes(totals: Floats, labels: Ints, own_weight: Floats, clusters: Clusters) -> Floats:

@@ -15,7 +15,7 @@ from clustering_spark.local.seeding import kmeans_plus_plus
 # The search stops by counted work and never by the clock, so that it repeats. This much is about
 # a second on two cores.
 _WORK = 6e10
-_FEWEST_PASSES = 80
+FEWEST_PASSES = 80
 _MOST_PASSES = 4000
 _TOL = 1e-4
 _FINAL_TOL = 1e-7
@@ -69,7 +69,7 @@ def affordable_passes(rows: Block, k: int) -> float:
         work = 12 * rows.x.nnz * (k + 16) + 600 * k * d
     else:
         work = n * (d + 8) * (k + 48) + 600 * k * d
-    return float(np.clip(_WORK / work, _FEWEST_PASSES, _MOST_PASSES))
+    return float(np.clip(_WORK / work, FEWEST_PASSES, _MOST_PASSES))
 
 
 def split(

@@ -7,7 +7,8 @@ from typing import Any, Protocol, TypeVar, overload
 import numpy as np
 
 from clustering_spark.local.rows import Block, row_bytes
-from clustering_spark.local.threads import core_count, thread_map
+from clustering_spark.local.threads import thread_map
+from clustering_spark.machine import core_count
 
 M = TypeVar("M", bound="Mergeable")
 P = TypeVar("P", bound="PerCluster")

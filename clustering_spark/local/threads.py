@@ -11,20 +11,15 @@ from typing import TypeVar
 import scipy.linalg  # noqa: F401  (loads the BLAS that numba calls, so that it can be limited)
 from threadpoolctl import ThreadpoolController
 
+from clustering_spark.machine import core_count
+
 A = TypeVar("A")
 B = TypeVar("B")
 
 _NAME = "clustering-spark"
-_MAX_THREADS = 16
 _lock = threading.Lock()
 _limit = ExitStack()
 _holders = 0
-
-
-def core_count() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return min(_MAX_THREADS, len(os.sched_getaffinity(0)))
-    return min(_MAX_THREADS, os.cpu_count() or 1)
 
 
 def thread_map(function: Callable[[A], B], items: Iterable[A]) -> list[B]:

@@ -91,9 +91,6 @@ class AgglomerativeClusteringModel(
     def _labeller(self) -> LeafLabeller:
         return self._leaf_labeller
 
-    def _metric(self) -> str:
-        return self.getMetric()
-
     def _state(self) -> State:
         state = {**vars(self._tree), "clusters": self._leaf_labeller.clusters}
         if is_sparse(sites := self._tree.sites):
@@ -119,9 +116,6 @@ class AgglomerativeClustering(
     """A tree of merges: exact up to `maxExactRows` distinct rows, on weighted leaves beyond."""
 
     __init__ = keywords(AgglomerativeOptions)
-
-    def _metric(self) -> str:
-        return self.getMetric()
 
     def _collect_rows(self) -> int:
         return max(self.getMaxExactRows(), sample_size(self.options))

@@ -23,6 +23,7 @@ from clustering_spark.local.decode import Layout, check_values
 from clustering_spark.local.metrics import embed
 from clustering_spark.ml.storage import Stored
 from clustering_spark.params.common import ClusterOptions
+from clustering_spark.params.metrics import check_names, check_width
 
 Declared = TypeVar("Declared", bound=ClusterOptions)
 Fitted = TypeVar("Fitted", bound="ClusterModel[Any, Any]")
@@ -105,7 +106,7 @@ class IterativeSummary(Summary):
 
 class _Clustering(Stored[Declared]):
     def _metric(self) -> str:
-        return "euclidean"
+        return self.options.distance
 
 
 class ClusterEstimator(_Clustering[Declared], Estimator[Fitted], Generic[Declared, Fitted]):
@@ -119,11 +120,14 @@ class ClusterEstimator(_Clustering[Declared], Estimator[Fitted], Generic[Declare
 
     def _check_dim(self, dim: int) -> None:
         """Refuse a number of features before the rows are read."""
+        check_width(self._metric(), dim)
 
     def _fit(self, dataset: DataFrame) -> Fitted:
         require_classic(dataset)
         options = self.options
         options.validate()
+        if options.featuresCols:
+            check_names(getattr(options, "metric", options.distance), options.featuresCols)
         report("Reading the rows")
         with Blocks.of(
             dataset,

@@ -13,7 +13,6 @@ from clustering_spark.engine.columns import features_column
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.labelling import Labeller
 from clustering_spark.engine.regions_table import CoreTable, Shape
-from clustering_spark.errors import InputError
 from clustering_spark.local.dbscan.labelling import CoreIndex, CoreLabeller, Reach
 from clustering_spark.local.dbscan.regions import Regions
 from clustering_spark.local.dbscan.tables import Cores
@@ -129,18 +128,6 @@ class DBSCAN(ClusterEstimator[DBSCANOptions, DBSCANModel], options=DBSCANOptions
     """Exact density-based clustering, in any number of dimensions and in bounded memory."""
 
     __init__ = keywords(DBSCANOptions)
-
-    def _metric(self) -> str:
-        return self.getMetric() or "euclidean"
-
-    def _check_dim(self, dim: int) -> None:
-        if self.getFeaturesCols():
-            self.options.check_columns(self.getFeaturesCols())
-        if self._metric() == "haversine" and dim != 2:
-            raise InputError(
-                f"haversine takes two features, latitude then longitude, but the rows have {dim}. "
-                "Give just those two, or another metric."
-            )
 
     def _fit_blocks(self, blocks: Blocks, options: DBSCANOptions) -> DBSCANModel:
         fit = fit_dbscan(blocks, options)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from pyspark.ml.linalg import DenseMatrix
 from pyspark.sql.types import DoubleType
 
 from clustering_spark.algorithms.kmeans import check_dim, fit_kmeans
@@ -43,10 +42,6 @@ class KMeansModel(ClusterModel[KMeansOptions, KMeansSummary], options=KMeansOpti
     def clusterCenters(self) -> list[Floats]:
         return list(self._centers.points.copy())
 
-    def clusterCenterMatrix(self) -> DenseMatrix:
-        points = self._centers.points
-        return DenseMatrix(len(points), self.numFeatures, points.ravel(order="F"))
-
     def __repr__(self) -> str:
         return (
             f"KMeansModel: uid={self.uid}, k={len(self._centers)}, "
@@ -57,11 +52,12 @@ class KMeansModel(ClusterModel[KMeansOptions, KMeansSummary], options=KMeansOpti
         reach = np.inf if self._reach is None else self._reach
         return NearestLabeller(self._centers, self._metric(), reach)
 
-    def _metric(self) -> str:
-        return self.getDistanceMeasure()
-
     def _outputs(self) -> Sequence[Output]:
         return [*super()._outputs(), Output("distance", self.getDistanceCol(), DoubleType())]
+
+    def _as_start(self) -> dict[str, Any]:
+        """The parameters of a fit that goes on from this model."""
+        return {"initialCenters": self.clusterCenters()}
 
     def _state(self) -> State:
         return {"centers": self._centers.points, "reach": self._reach}
@@ -71,9 +67,6 @@ class KMeans(IterativeEstimator[KMeansOptions, KMeansModel], options=KMeansOptio
     """k-means with a local search. It stands in for `pyspark.ml.clustering.KMeans`."""
 
     __init__ = keywords(KMeansOptions)
-
-    def _metric(self) -> str:
-        return self.getDistanceMeasure()
 
     def _check_dim(self, dim: int) -> None:
         self._check_given_k("initialCenters")

@@ -122,6 +122,14 @@ class GaussianMixtureModel(
             Output("logDensity", self.getLogDensityCol(), T.DoubleType()),
         ]
 
+    def _as_start(self) -> dict[str, Any]:
+        """The parameters of a fit that goes on from this model."""
+        return {
+            "initialWeights": self.weights,
+            "initialMeans": self.means,
+            "initialCovariances": self.covariances,
+        }
+
     def _state(self) -> State:
         return _state_of(self._kind, self._mixture)
 

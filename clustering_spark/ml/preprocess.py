@@ -12,7 +12,7 @@ from clustering_spark.engine.blocks import Blocks, Rows
 from clustering_spark.engine.columns import numeric_column, require_classic
 from clustering_spark.engine.sampling import draw_sample
 from clustering_spark.errors import InputError
-from clustering_spark.local.rows import Block, Floats, row_bytes
+from clustering_spark.local.rows import Block, Features, Floats, is_sparse, row_bytes, scale_columns
 from clustering_spark.local.spread import Grid, count_ticks, quantiles
 from clustering_spark.ml.preprocess_sql import Lookup, Source, text_literal
 from clustering_spark.ml.stage import keywords
@@ -51,7 +51,7 @@ class PreprocessorModel(Stored[PreprocessOptions], Model, options=PreprocessOpti
         """Points (n, d) in the input's units, as the features that `transform` makes of them."""
         x = np.array(points, dtype=float)
         numbers = self._numbers(x)
-        logs = np.sign(numbers) * np.log1p(np.abs(numbers))
+        logs = _signed_log(numbers)
         numbers[:] = (np.where(self._logged(), logs, numbers) - self.shifts) / self.divisors
         return x
 
@@ -71,8 +71,25 @@ class PreprocessorModel(Stored[PreprocessOptions], Model, options=PreprocessOpti
             **{key: [names.get(name, name) for name in old] for key, old in lists.items() if old}
         )
 
+    @property
+    def indicators(self) -> int:
+        """How many of the last features are 0 or 1 for a category."""
+        return sum(map(len, self.categories))
+
+    def prepare_values(self, values: Features) -> Features:
+        """`toFeatures` for rows that may be sparse, or lack values."""
+        fills = np.zeros((1, values.shape[1]))
+        self._numbers(fills)[:] = self.fills
+        if not is_sparse(values):
+            return self.toFeatures(np.where(np.isfinite(values), values, fills))
+        # Vectors are never shifted, so their zeros stay zeros.
+        x = values.copy()
+        x.data = np.where(np.isfinite(x.data), x.data, fills[0, x.indices])
+        x.data = _signed_log(x.data) if self.options.logCols else x.data
+        return scale_columns(x, 1 / np.broadcast_to(self.divisors, x.shape[1]))
+
     def _numbers(self, x: Floats) -> Floats:
-        return x[:, : x.shape[1] - sum(map(len, self.categories))]
+        return x[:, : x.shape[1] - self.indicators]
 
     def _logged(self) -> Any:
         options = self.options
@@ -161,6 +178,10 @@ class Preprocessor(
         with Blocks.of(source.df.select(*columns), options, strict=False) as blocks:
             # On the driver, the weights of equal rows have been added up in no fixed order.
             yield blocks if weight else blocks.cheapest()
+
+
+def _signed_log(values: Floats) -> Floats:
+    return np.sign(values) * np.log1p(np.abs(values))
 
 
 def _scaling(rows: Rows, scale: str) -> tuple[Floats, Floats]:

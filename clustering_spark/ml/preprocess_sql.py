@@ -13,8 +13,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from clustering_spark.engine.columns import quoted
-from clustering_spark.errors import InputError, suggest
+from clustering_spark.engine.columns import find_column, quoted
+from clustering_spark.errors import InputError
 from clustering_spark.local.rows import Floats
 from clustering_spark.params.preprocess import PreprocessOptions
 
@@ -32,12 +32,12 @@ class Source:
 
     def __init__(self, df: DataFrame, options: PreprocessOptions) -> None:
         self._options = options
-        self._types = {field.name: field.dataType for field in df.schema.fields}
         self.names = options.inputCols or []
         self.encoded = options.oneHotCols or []
+        self._types = {field.name: field.dataType for field in df.schema.fields}
         for name in (*self.names, *self.encoded):
             if name not in self._types:
-                raise InputError(f'There is no column "{name}".{suggest(name, self._types)}')
+                self._types[name] = find_column(df, name)[1]
         first = self._types[self.names[0]] if self.names else None
         self._is_ml_vector = isinstance(first, VectorUDT)
         self.is_vector = self._is_ml_vector or isinstance(first, T.ArrayType)

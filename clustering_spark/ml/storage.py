@@ -7,7 +7,8 @@ data/NAME.parquet     an array, flattened into the column "value"; the JSON has 
 import json
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,14 +51,22 @@ class Stored(Stage[Declared], MLWritable, MLReadable[Any]):
         return cls(**state)
 
 
+def write_table(table: pa.Table, file: Location) -> None:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, use_dictionary=False, write_page_checksum=True)
+    file.write_bytes(sink.getvalue())
+
+
+def read_table(file: Location) -> pa.Table:
+    source = pa.BufferReader(file.read_bytes())
+    return pq.ParquetFile(source, page_checksum_verification=True).read()
+
+
 def write_arrays(folder: Location, state: State) -> dict[str, Any]:
     """Write the state's arrays, and return the JSON from which `read_arrays` restores it all."""
     arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
     for name, array in arrays.items():
-        sink = pa.BufferOutputStream()
-        table = pa.table({"value": array.ravel()})
-        pq.write_table(table, sink, use_dictionary=False, write_page_checksum=True)
-        (folder / f"{name}.parquet").write_bytes(sink.getvalue())
+        write_table(pa.table({"value": array.ravel()}), folder / f"{name}.parquet")
     return {
         "shapes": {name: array.shape for name, array in arrays.items()},
         "values": {name: value for name, value in state.items() if name not in arrays},
@@ -67,10 +76,29 @@ def write_arrays(folder: Location, state: State) -> dict[str, Any]:
 def read_arrays(folder: Location, index: Mapping[str, Any]) -> State:
     state = dict(index["values"])
     for name, shape in index["shapes"].items():
-        source = pa.BufferReader((folder / f"{name}.parquet").read_bytes())
-        table = pq.ParquetFile(source, page_checksum_verification=True).read()
-        state[name] = np.array(table["value"]).reshape(shape)
+        state[name] = np.array(read_table(folder / f"{name}.parquet")["value"]).reshape(shape)
     return state
+
+
+@contextmanager
+def unless_damaged(
+    what: str, remedy: str = "Restore it from a copy, or fit it again."
+) -> Iterator[None]:
+    """Whatever the `with` block cannot make sense of is damage to the files that it reads."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, OSError, Py4JJavaError) as error:
+        raise InputError(f"{what} is damaged. {remedy}") from error
+
+
+def check_version(what: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(
+            f"{what} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade clustering-spark."
+        )
 
 
 def _public_name(stage: type) -> str:
@@ -127,23 +155,13 @@ class _Reader(MLReader[T]):
         name = self._class.__name__
         if not (folder / _METADATA).exists():
             raise InputError(f"{path} holds no {name} saved by clustering-spark. Check the path.")
-        try:
+        with unless_damaged(f"The {name} in {path}"):
             return self._read(folder, json.loads((folder / _METADATA).read_bytes()))
-        except InputError as error:
-            raise InputError(f"Cannot load {path}: {error}") from None
-        except (ValueError, KeyError, TypeError, AttributeError, OSError, Py4JJavaError) as error:
-            raise InputError(
-                f"The {name} in {path} is damaged. Restore it from a copy, or fit it again."
-            ) from error
 
     def _read(self, folder: Location, metadata: dict[str, Any]) -> T:
-        if metadata["class"] != _public_name(self._class):
-            raise InputError(f"it holds a {metadata['class']}, not a {_public_name(self._class)}.")
-        if metadata["formatVersion"] > FORMAT_VERSION:
-            raise InputError(
-                f"it has format version {metadata['formatVersion']}, and this release reads up "
-                f"to {FORMAT_VERSION}. Upgrade clustering-spark."
-            )
+        if metadata["class"] != (wanted := _public_name(self._class)):
+            raise InputError(f"{folder} holds a {metadata['class']}, not a {wanted}.")
+        check_version(f"The model in {folder}", metadata["formatVersion"], FORMAT_VERSION)
         stage = self._class._restore(read_arrays(folder / "data", metadata["state"]), folder)
         stage._resetUid(metadata["uid"])
         stage._setDefault(**metadata["defaultParamMap"])

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clustering_spark.errors import InputError
-from clustering_spark.params.common import ClusterOptions
+from clustering_spark.params.common import AutoKOptions, ClusterOptions
 from clustering_spark.params.declare import Auto, option
+from clustering_spark.params.metrics import Metric
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgglomerativeOptions(ClusterOptions):
+class AgglomerativeOptions(AutoKOptions, ClusterOptions):
     k: int | Auto | None = option(
         None, 'Cut the tree into this many clusters, or "auto" for the suggested cut.', at_least=1
     )
@@ -18,14 +19,12 @@ class AgglomerativeOptions(ClusterOptions):
         "In place of k, keep every merge up to this height. In kilometres for haversine.",
         at_least=0,
     )
-    minK: int = option(2, 'The smallest k that "auto" may choose.', at_least=1)
-    maxK: int = option(20, 'The largest k that "auto" may choose.', at_least=1)
     linkage: Literal["ward", "single", "complete", "average"] = option(
         "ward",
         "Which clusters merge next: those that add least to the sum of squares, or those whose "
         "nearest, farthest or average pair of rows is closest.",
     )
-    metric: Literal["euclidean", "cosine", "haversine"] = option(
+    metric: Metric = option(
         "euclidean", "The distance. Haversine takes latitude, then longitude, in degrees."
     )
     maxExactRows: int = option(
@@ -35,7 +34,12 @@ class AgglomerativeOptions(ClusterOptions):
         4_000, "The number of leaves that stand for the rows above maxExactRows.", at_least=2
     )
 
+    @property
+    def distance(self) -> str:
+        return self.metric
+
     def validate(self) -> None:
+        super().validate()
         if self.k is not None and self.distanceThreshold is not None:
             raise InputError(
                 "k and distanceThreshold are both set, but a tree is cut in one place. "
@@ -51,5 +55,3 @@ class AgglomerativeOptions(ClusterOptions):
                 f'Ward linkage needs the euclidean metric, not {self.metric}. Use linkage "average"'
                 f', "complete" or "single" with {self.metric}.'
             )
-        if self.k == "auto" and self.minK > self.maxK:
-            raise InputError(f"minK ({self.minK}) is above maxK ({self.maxK}). Raise maxK.")

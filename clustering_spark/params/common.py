@@ -32,14 +32,30 @@ class ClusterOptions(FeatureOptions):
         "prediction; or drop it. It never takes part in the fit.",
     )
 
+    @property
+    def distance(self) -> str:
+        """The metric, under whichever name the estimator takes it."""
+        return "euclidean"
+
 
 @dataclass(frozen=True, kw_only=True)
-class IterativeOptions(ClusterOptions):
+class AutoKOptions(Options):
+    """The range in which k may be chosen. Each subclass declares what k means to it."""
+
+    k: int | Auto | None
+    minK: int = option(2, 'The smallest k that "auto" may choose.', at_least=1)
+    maxK: int = option(20, 'The largest k that "auto" may choose.', at_least=1)
+
+    def validate(self) -> None:
+        if self.k == "auto" and self.minK > self.maxK:
+            raise InputError(f"minK ({self.minK}) is above maxK ({self.maxK}). Raise maxK.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class IterativeOptions(AutoKOptions, ClusterOptions):
     """What k-means and mixtures share."""
 
     k: int | Auto = option(2, 'The number of clusters, or "auto" to choose it.', at_least=1)
-    minK: int = option(2, 'The smallest k that "auto" may choose.', at_least=1)
-    maxK: int = option(20, 'The largest k that "auto" may choose.', at_least=1)
     maxIter: int = option(100, "The most iterations over all rows.", at_least=0)
     sampleRows: int | None = option(
         None,
@@ -51,7 +67,3 @@ class IterativeOptions(ClusterOptions):
     @property
     def largest_k(self) -> int:
         return self.maxK if self.k == "auto" else self.k
-
-    def validate(self) -> None:
-        if self.k == "auto" and self.minK > self.maxK:
-            raise InputError(f"minK ({self.minK}) is above maxK ({self.maxK}). Raise maxK.")

@@ -1,20 +1,14 @@
 """The parameters of DBSCAN."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from clustering_spark.errors import InputError
 from clustering_spark.params.common import ClusterOptions
 from clustering_spark.params.declare import Auto, option
+from clustering_spark.params.metrics import Metric
 
 # Distances are compared as squares, and the square of anything smaller is zero.
 SMALLEST_EPS = 1e-150
-_AXIS_OF_WORD = {
-    **dict.fromkeys(("lat", "latitude"), "latitude"),
-    **dict.fromkeys(("lon", "lng", "long", "longitude"), "longitude"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +22,7 @@ class DBSCANOptions(ClusterOptions):
     minPts: int = option(
         5, "A row is core if it has this many neighbours, itself included.", at_least=1
     )
-    metric: Literal["euclidean", "cosine", "haversine"] | None = option(
+    metric: Metric | None = option(
         None,
         "The distance. Haversine takes latitude, then longitude, in degrees. By default "
         "Euclidean, but columns named as latitude and longitude must be given one.",
@@ -58,6 +52,10 @@ class DBSCANOptions(ClusterOptions):
         at_least=0,
     )
 
+    @property
+    def distance(self) -> str:
+        return self.metric or "euclidean"
+
     def validate(self) -> None:
         if self.eps == "auto":
             return
@@ -68,31 +66,3 @@ class DBSCANOptions(ClusterOptions):
                 f"eps is {self.eps:g}, but cosine distance (1 - cosine similarity) is at most 2. "
                 "For a similarity of at least 0.9, set eps to 0.1."
             )
-
-    def check_columns(self, names: Sequence[str]) -> None:
-        """Refuse feature columns whose names show that the metric would misread them."""
-        axes = [_axis(name) for name in names]
-        if self.metric == "haversine" and len(names) != 2:
-            raise InputError(
-                f"haversine takes two columns, latitude then longitude, not {len(names)}: "
-                f"{', '.join(names):.200}. Name the two as the features."
-            )
-        if self.metric == "haversine" and (axes[0] == "longitude" or axes[1] == "latitude"):
-            raise InputError(
-                f'haversine takes latitude, then longitude, but the column order is "{names[0]}", '
-                f'"{names[1]}". Give the latitude column first.'
-            )
-        if self.metric is None and "latitude" in axes and "longitude" in axes:
-            lat, lon = (names[axes.index(axis)] for axis in ("latitude", "longitude"))
-            raise InputError(
-                f'columns "{lat}" and "{lon}" look like positions on Earth, so a metric is needed. '
-                f"Set the metric to haversine, with columns {lat},{lon} and eps in kilometres, "
-                "or to euclidean to take them as plain numbers."
-            )
-
-
-def _axis(name: str) -> str | None:
-    """Whether a name such as pickupLat or LONGITUDE_DEG is a latitude, a longitude or neither."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-    axes = {_AXIS_OF_WORD[word] for word in words if word in _AXIS_OF_WORD}
-    return axes.pop() if len(axes) == 1 else None

@@ -31,6 +31,10 @@ class KMeansOptions(IterativeOptions):
     solver: str = option("auto", "An MLlib knob.", ignored=True)
     maxBlockSizeInMB: float = option(0.0, "An MLlib knob.", at_least=0, ignored=True)
 
+    @property
+    def distance(self) -> str:
+        return self.distanceMeasure
+
     def validate(self) -> None:
         super().validate()
         if self.initialCenters is not None and len({len(c) for c in self.initialCenters}) != 1:

@@ -7,6 +7,8 @@ from clustering_spark.errors import InputError
 from clustering_spark.params.common import IterativeOptions
 from clustering_spark.params.declare import option
 
+CovarianceType = Literal["full", "tied", "diag", "spherical"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class MixtureOptions(IterativeOptions):
@@ -15,7 +17,7 @@ class MixtureOptions(IterativeOptions):
         "Stop when an iteration raises the log-likelihood a row by less than this.",
         at_least=0,
     )
-    covarianceType: Literal["full", "tied", "diag", "spherical"] = option(
+    covarianceType: CovarianceType = option(
         "full",
         "Each component's own matrix, one matrix for all, a variance a column, or one variance.",
     )

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clustering_spark.errors import InputError
-from clustering_spark.params.declare import Auto, Options, option
+from clustering_spark.params.common import AutoKOptions
+from clustering_spark.params.declare import Auto, option
 from clustering_spark.params.job import ReportOptions
+from clustering_spark.params.mixture import CovarianceType
 
 Vectors = Literal["items", "topics", "embeddings"]
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
@@ -15,7 +17,7 @@ _DAYS_IN = {"h": 1 / 24, "d": 1.0, "w": 7.0, "y": 365.25}
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentOptions(Options):
+class SegmentOptions(AutoKOptions):
     user: str = option("user", "The events' column that says who.")
     item: str = option("item", "The events' column that says what was read, watched or bought.")
     weightCol: str | None = option(None, "The events' column of weights, such as seconds read.")
@@ -56,11 +58,9 @@ class SegmentOptions(Options):
         "kmeans", "Cosine k-means, or a Gaussian mixture for soft membership."
     )
     k: int | Auto = option("auto", 'The number of segments, or "auto" to choose it.', at_least=1)
-    minK: int = option(2, 'The smallest k that "auto" may choose.', at_least=1)
-    maxK: int = option(20, 'The largest k that "auto" may choose.', at_least=1)
     maxIter: int = option(100, "The most iterations over all users.", at_least=0)
     tol: float = option(1e-4, "Stop when an iteration gains less than this.", at_least=0)
-    covarianceType: Literal["full", "tied", "diag", "spherical"] = option(
+    covarianceType: CovarianceType = option(
         "tied", "The mixture's covariances. Unless tied, they also tell light users from heavy."
     )
     seed: int = option(0, "The seed of every random choice.")
@@ -107,10 +107,9 @@ class SegmentOptions(Options):
         return float(span[1]) * _DAYS_IN[span[2][0]]
 
     def validate(self) -> None:
+        super().validate()
         if self.half_life_days and not self.time:
             raise InputError("halfLife needs each event's time. Name that column as the time.")
-        if self.k == "auto" and self.minK > self.maxK:
-            raise InputError(f"minK ({self.minK}) is above maxK ({self.maxK}). Raise maxK.")
         if self.user == self.item:
             raise InputError(f'The user and the item are both "{self.user}". Name two columns.')
         source = {"items": self.item, "topics": self.topics, "embeddings": self.embedding}

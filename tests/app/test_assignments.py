@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.ml.linalg import Vectors
 
-from clustering_spark.app.assignments import make_room, spreadsheet_text, write_assignments
+from clustering_spark.app.assignments import make_room, spreadsheet_text, write_rows
 from tests.app.reading.inputs import read
 
 MOMENT = dt.datetime(2024, 1, 2, 3, 4, 5, 678901)
@@ -36,9 +36,9 @@ def csv_rows(folder):
 def test_columns_pass_through_both_formats(spark, tmp_path):
     pq.write_table(TABLE, tmp_path / "in.parquet")
     df = read(spark, tmp_path / "in.parquet")[0].df
-    assert write_assignments(df, str(tmp_path / "parquet"), "parquet") == []
+    assert write_rows(df, str(tmp_path / "parquet"), "parquet") == []
     assert pq.read_table(tmp_path / "parquet").to_pylist() == TABLE.to_pylist()
-    assert write_assignments(df, str(tmp_path / "csv"), "csv") == []
+    assert write_rows(df, str(tmp_path / "csv"), "csv") == []
     (row,) = csv_rows(tmp_path / "csv")
     utc = dt.datetime.fromisoformat(row.pop("utc").replace("Z", "+00:00"))
     assert utc == MOMENT.replace(tzinfo=dt.timezone.utc)
@@ -55,7 +55,7 @@ def test_columns_pass_through_both_formats(spark, tmp_path):
 
 def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(spark, tmp_path):
     df = spark.createDataFrame([(text, -1.5) for text in FORMULAS + PLAIN], ["=name", "x"])
-    (note,) = write_assignments(df.coalesce(1), str(tmp_path / "out"), "csv")
+    (note,) = write_rows(df.coalesce(1), str(tmp_path / "out"), "csv")
     expected = [f"'{text}" for text in FORMULAS] + PLAIN
     assert csv_rows(tmp_path / "out") == [{"'=name": text, "x": "-1.5"} for text in expected]
     assert f" {len(FORMULAS) + 1} " in note
@@ -64,7 +64,7 @@ def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(spark, tmp_path):
 
 def test_csv_writes_vectors_as_json_and_sparse_ones_stay_sparse(spark, tmp_path):
     df = spark.createDataFrame([(Vectors.dense(1, 2), Vectors.sparse(9, [3], [4]))], ["d", "s"])
-    write_assignments(df.repartition(1), str(tmp_path / "out"), "csv")
+    write_rows(df.repartition(1), str(tmp_path / "out"), "csv")
     (row,) = csv_rows(tmp_path / "out")
     assert json.loads(row["d"]) == [1, 2]
     assert json.loads(row["s"]) == {"size": 9, "indices": [3], "values": [4]}

@@ -78,10 +78,11 @@ def test_predict_places_new_users_of_new_items(spark, fitted, tmp_path):
     folder, *_, users, _ = fitted
     (tmp_path / "new.csv").write_text(
         "User ID,article_id,read_at\n01,0,2025-06-01\n02,900,2025-06-01\n03,901,2025-06-01\n"
+        "Guest,0,2025-06-01\n"
     )
     (tmp_path / "items.csv").write_text("article_id,tags\n900,politics\n")
     words = ["predict", "--model", folder / "run", "--input", tmp_path / "new.csv", "--top-n", 2]
-    words += ["--items", tmp_path / "items.csv", "--output", tmp_path / "out"]
+    words += ["--items", tmp_path / "items.csv", "--na", "guest", "--output", tmp_path / "out"]
     assert run(list(map(str, words)), spark) == 0
     placed = pd.read_parquet(tmp_path / "out/assignments").set_index("User ID")["cluster"]
     assert placed.fillna(-1).to_dict() == {"01": users[BOT], "02": users[LONER], "03": -1}

@@ -73,6 +73,14 @@ def test_ward_takes_no_other_metric(spark, metric):
         AgglomerativeClustering(k=2, metric=metric).fit(frame(spark, X))
 
 
+def test_haversine_refuses_what_is_no_position(spark):
+    tree = AgglomerativeClustering(k=2, metric="haversine", linkage="average")
+    with pytest.raises(InputError, match="the rows have 3"):
+        tree.fit(frame(spark, np.eye(3)))
+    with pytest.raises(InputError, match="latitude column first"):
+        tree.setFeaturesCols(["lon", "lat"]).fit(spark.createDataFrame([(8, 50)], ["lon", "lat"]))
+
+
 def test_repeated_rows_are_one_leaf(spark):
     x = np.array([[0.0], [0], [0], [5], [9]])
     model = AgglomerativeClustering(k=4).fit(frame(spark, x, partitions=6))

@@ -227,6 +227,13 @@ def test_a_model_saved_in_format_1_still_loads(spark, name):
     assert is_core.tolist() == [False, False, True, False, False]
 
 
+def test_a_table_loads_from_a_folder_named_like_a_pattern(spark, tmp_path):
+    shutil.copytree(SAVED / "dbscan_table", tmp_path / "model[1]")
+    model = DBSCANModel.load(str(tmp_path / "model[1]"))
+    assert model.numCorePoints == 3
+    model.unpersist()
+
+
 def test_a_table_that_lost_a_file_is_refused(spark, tmp_path):
     shutil.copytree(SAVED / "dbscan_table", tmp_path / "model")
     max((tmp_path / "model" / "cores").glob("*.parquet"), key=lambda f: f.stat().st_size).unlink()

@@ -85,7 +85,7 @@ def test_a_program_for_mllib_runs(spark):
     summary = model.summary
     assert (summary.k, summary.clusterSizes, summary.trainingCost) == (2, [2, 2], 4.0)
     assert [row.group for row in summary.cluster.collect()] == [0, 0, 1, 1]
-    assert model.clusterCenterMatrix().toArray().tolist() == [[0.5, 0.5], [8.5, 8.5]]
+    assert np.array(model.clusterCenters()).tolist() == [[0.5, 0.5], [8.5, 8.5]]
 
 
 def test_cross_validation_in_threads_picks_the_true_k(spark):

@@ -31,6 +31,11 @@ def x():
     return np.random.default_rng(0).lognormal(size=(60, 3)) * [1, -1000, 0.01]
 
 
+def test_columns_are_found_in_any_letter_case(spark):
+    df = spark.createDataFrame([(0, 1), (1, 3)], ["id", "age"])
+    assert prepared(df, inputCols=["Age"], scale="standard")[1].tolist() == [[-1], [1]]
+
+
 @pytest.mark.parametrize(
     ("fill", "scale", "scaler"),
     [("mean", "standard", StandardScaler), ("median", "robust", RobustScaler)],

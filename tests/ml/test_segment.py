@@ -133,6 +133,20 @@ def test_a_half_life_means_the_same_for_every_kind_of_time(spark, kind, times):
     assert sorted(log.histories.collect()[0].weights) == [0.25, 1]
 
 
+def test_dates_in_text_are_not_numbers_with_a_unit(spark):
+    rows = [(1, 1, "1970-01-01"), (1, 2, "1970-01-05")]
+    events = spark.createDataFrame(rows, ["user", "item", "at"])
+    for unit in (None, "days", "ms"):
+        log = Segmenter(time="at", halfLife=2, timeUnit=unit).gather(events)
+        assert sorted(log.histories.collect()[0].weights) == [0.25, 1]
+
+
+def test_a_segmenter_is_not_saved_without_its_items(spark, tmp_path):
+    with pytest.raises(InputError, match="cannot be saved"):
+        Segmenter().withItems(spark.range(1)).save(str(tmp_path / "segmenter"))
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize(
     ("params", "message"),
     [

@@ -14,17 +14,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from clustering_spark.app.reading.column_types import TypedColumn, settle_mark, type_column
-from clustering_spark.app.reading.failures import listed
 from clustering_spark.app.reading.files import Files, Head
 from clustering_spark.app.reading.layout import find_layout
 from clustering_spark.app.reading.limits import check_columns
 from clustering_spark.app.reading.numbers import Notation
-from clustering_spark.app.reading.profile import Source
-from clustering_spark.app.reading.records import Dialect, Layout, OpenQuoteError, split_lines
-from clustering_spark.app.reading.scan import Findings, Scanner
+from clustering_spark.app.reading.profile import Opened
+from clustering_spark.app.reading.records import Dialect, FileLayout, OpenQuoteError, split_lines
+from clustering_spark.app.reading.scan import Scanned, Scanner
 from clustering_spark.app.reading.sql import batch_settings, cached, settings
 from clustering_spark.engine.columns import quoted
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError, listed
 from clustering_spark.params.reading import ReadOptions
 
 _MARK_COLUMNS = 50
@@ -33,7 +32,7 @@ _WHOLE_FILES = dict.fromkeys(
 )
 
 
-def read_delimited(files: Files, options: ReadOptions, cleanup: ExitStack) -> Source:
+def read_delimited(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
     layouts, uri, head, notes = _find_layouts(files, options)
     names = _unite_columns(layouts, files.partitions, notes)
     check_columns(len(names), str(options.input))
@@ -47,20 +46,42 @@ def read_delimited(files: Files, options: ReadOptions, cleanup: ExitStack) -> So
         notation=Notation(mark, options.markers),
         stores={},
     )
+    scanner = _guess(scanner, uri, head, names, unnamed)
+    config = batch_settings(len(head.text) // (head.text.count(scanner.line_end) + 1))
+    cache, found, scanner, columns = _settle(files, scanner, config, unnamed, cleanup)
+    df = cache.where("findings is null").selectExpr(
+        [f"{c.expression(f'c{i}')} {quoted(name)}" for i, (name, c) in enumerate(columns.items())]
+    )
+    notes += _describe(found, columns, scanner.notation, layouts[head.file].dialect)
+    infos = {name: column.info for name, column in columns.items()}
+    return Opened(df, notes, found.rows, infos, scanner.notation.numeric_markers)
+
+
+def _guess(scanner: Scanner, uri: str, head: Head, names: list[str], unnamed: set[str]) -> Scanner:
+    """The scanner that suits the first lines."""
     # The mark comes first, and from a few columns: cells are slow to read while it is unknown.
     for tried in (names[:_MARK_COLUMNS], names):
-        scanner, found = replace(scanner, stores=dict.fromkeys(tried, "double")), Findings()
+        scanner, found = replace(scanner, stores=dict.fromkeys(tried, "double")), Scanned()
         with suppress(OpenQuoteError):
             list(scanner.parse(uri, [head.text + "\n"], found, is_start=True))
         scanner, _ = _revise(scanner, found, unnamed)
+    return scanner
 
-    config = batch_settings(len(head.text) // (head.text.count(scanner.line_end) + 1))
+
+def _settle(
+    files: Files,
+    scanner: Scanner,
+    config: dict[str, str | int],
+    unnamed: set[str],
+    cleanup: ExitStack,
+) -> tuple[DataFrame, Scanned, Scanner, dict[str, TypedColumn]]:
+    """Scan all rows, and again if they show that the guess was wrong."""
     while True:
         with settings(files.spark, config):
             cache, found = _scan(files, scanner, cleanup)
         revised, columns = _revise(scanner, found, unnamed)
         if not found.failures and _gives_same_rows(scanner, revised):
-            break
+            return cache, found, revised, columns
         cache.unpersist()
         if found.was_split and any(isinstance(f, OpenQuoteError) for f in found.failures):
             config |= _WHOLE_FILES  # A line break inside quotes lay where a file was split.
@@ -68,21 +89,15 @@ def read_delimited(files: Files, options: ReadOptions, cleanup: ExitStack) -> So
             raise found.failures[0]
         else:
             scanner = revised
-    df = cache.where("findings is null").selectExpr(
-        [f"{c.expression(f'c{i}')} {quoted(name)}" for i, (name, c) in enumerate(columns.items())]
-    )
-    notes += _describe(found, columns, revised.notation, layouts[head.file].dialect)
-    infos = {name: column.info for name, column in columns.items()}
-    return Source(df, notes, found.rows, infos, scanner.notation.numeric_markers)
 
 
 def _find_layouts(
     files: Files, options: ReadOptions
-) -> tuple[dict[str, Layout], str, Head, list[str]]:
+) -> tuple[dict[str, FileLayout], str, Head, list[str]]:
     """Each file's layout by name; the URI and head of the first that holds anything; and notes."""
     given = options.known_options()
     markers = Notation(None, options.markers).text_markers
-    layouts: dict[str, Layout] = {}
+    layouts: dict[str, FileLayout] = {}
     notes: dict[str, None] = {}
     first, start, layout = None, "", None
     # Threads, because an object store takes a while to open each file.
@@ -91,9 +106,8 @@ def _find_layouts(
             uris = files.uris[offset : offset + 64]
             heads = pool.map(lambda uri: files.head(uri, options.text_encoding), uris)
             for uri, head in zip(uris, heads, strict=True):
-                if not (
-                    layout and layout.header and start[-1] == "\n" and head.text.startswith(start)
-                ):
+                has_same_start = start.endswith("\n") and head.text.startswith(start)
+                if not (layout and layout.header and has_same_start):
                     if not (result := find_layout(head, given, options.skipLines, markers)):
                         continue
                     layout = result[0]
@@ -106,12 +120,12 @@ def _find_layouts(
 
 
 def _unite_columns(
-    layouts: dict[str, Layout], partitions: list[str], notes: list[str]
+    layouts: dict[str, FileLayout], partitions: list[str], notes: list[str]
 ) -> list[str]:
     """The columns of all files, matched by name. Gives the layouts the first spelling of each."""
     first = next(iter(layouts))
     names: dict[str, str] = {}
-    renamed: dict[Layout, Layout] = {}
+    renamed: dict[FileLayout, FileLayout] = {}
     for file, layout in layouts.items():
         if layout not in renamed:
             known = sum(name.lower() in names for name in layout.names)
@@ -134,7 +148,7 @@ def _unite_columns(
 
 
 def _revise(
-    scanner: Scanner, found: Findings, unnamed: set[str]
+    scanner: Scanner, found: Scanned, unnamed: set[str]
 ) -> tuple[Scanner, dict[str, TypedColumn]]:
     """The scanner that suits what was found, and the columns that it would give."""
     mark = scanner.notation.mark or settle_mark(found.spelling.values())
@@ -157,7 +171,7 @@ def _gives_same_rows(used: Scanner, revised: Scanner) -> bool:
     return used.stores == revised.stores and had_commas == has_commas
 
 
-def _scan(files: Files, scanner: Scanner, cleanup: ExitStack) -> tuple[DataFrame, Findings]:
+def _scan(files: Files, scanner: Scanner, cleanup: ExitStack) -> tuple[DataFrame, Scanned]:
     # Latin-1 maps bytes to characters one to one, so Spark can look for any codec's line end.
     line_end = scanner.line_end.encode(scanner.codec).decode("latin-1")
     text = files.reader("text").options(lineSep=line_end, encoding="ISO-8859-1", wholetext=False)
@@ -166,14 +180,14 @@ def _scan(files: Files, scanner: Scanner, cleanup: ExitStack) -> tuple[DataFrame
         F.col("_line").cast("binary"), F.input_file_name(), F.input_file_block_start()
     )
     cache = cached(rows.mapInArrow(scanner, scanner.schema), cleanup)
-    found = Findings()
+    found = Scanned()
     for (part,) in cache.select("findings").where("findings is not null").collect():
         found.merge(pickle.loads(part))
     return cache, found
 
 
 def _describe(
-    found: Findings, columns: dict[str, TypedColumn], notation: Notation, dialect: Dialect
+    found: Scanned, columns: dict[str, TypedColumn], notation: Notation, dialect: Dialect
 ) -> list[str]:
     notes = [f"Passed over {count:,} {what}." for what, count in found.dropped.items() if count]
     if notation.mark == "comma":

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 from clustering_spark.errors import InputError
@@ -69,12 +68,6 @@ _OPENING_CAUSES = [
 def file_name(uri: str) -> str:
     """A file's URI as a person would write it."""
     return re.sub(r"^file:/+", "/", unquote(uri))
-
-
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """Names for a message: "a", "b" and 3 more."""
-    every = [f'"{name}"' for name in names]
-    return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")
 
 
 def not_a_number(column: str, file: str, value: str) -> str:

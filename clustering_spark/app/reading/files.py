@@ -14,6 +14,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 from clustering_spark.app.reading.encoding import codec_for, decode_start
 from clustering_spark.app.reading.failures import corrupt, file_name
 from clustering_spark.app.reading.limits import MAX_LINE_BYTES, check_line
+from clustering_spark.engine.files import literal
 from clustering_spark.errors import InputError
 
 _HEAD_BYTES = 1 << 16
@@ -58,7 +59,7 @@ class Files:
             jvm.PythonUtils.toScalaMap(options)
         )
         # A name such as "data[1].csv" is a pattern only if nothing has that very name.
-        self.path = re.sub(r"[][{}*?\\]", r"\\\g<0>", path) if self._exists(path) else path
+        self.path = literal(path) if self._exists(path) else path
         self.is_delta = self._exists(f"{path}/_delta_log")
         self.uris, self.partitions = self._list()
         if not any(key.lower() == "recursivefilelookup" for key in options):

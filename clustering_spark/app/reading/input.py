@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from clustering_spark.app.reading.failures import opening_failure, redact
 from clustering_spark.app.reading.limits import check_columns
 from clustering_spark.app.reading.numbers import Notation
-from clustering_spark.app.reading.profile import ColumnInfo, Source, identifier, kind_of, profile
+from clustering_spark.app.reading.profile import ColumnInfo, Opened, identifier, kind_of, profile
 from clustering_spark.app.reading.sources import open_source
 from clustering_spark.engine.columns import column, quoted
 from clustering_spark.errors import InputError
@@ -50,7 +50,7 @@ def read_input(spark: SparkSession, options: ReadOptions) -> Input:
         raise
 
 
-def _examine(source: Source, files: list[str], options: ReadOptions, cleanup: ExitStack) -> Input:
+def _examine(source: Opened, files: list[str], options: ReadOptions, cleanup: ExitStack) -> Input:
     check_columns(len(source.df.columns), options.source)
     notation = Notation(None, options.markers)
     markers = notation.numeric_markers if source.markers is None else source.markers
@@ -83,7 +83,7 @@ def _filtered(df: DataFrame, where: str | None) -> DataFrame:
 
 
 def _profile_columns(
-    df: DataFrame, source: Source, markers: list[float], options: ReadOptions
+    df: DataFrame, source: Opened, markers: list[float], options: ReadOptions
 ) -> tuple[int, dict[str, ColumnInfo]]:
     columns = {
         f.name: source.columns.get(f.name, ColumnInfo(kind_of(f.dataType))) for f in df.schema

@@ -8,15 +8,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from clustering_spark.app.reading.encoding import not_encoded
-from clustering_spark.app.reading.failures import file_name, listed, not_a_number
+from clustering_spark.app.reading.failures import file_name, not_a_number
 from clustering_spark.app.reading.files import Files
 from clustering_spark.app.reading.limits import check_columns
 from clustering_spark.app.reading.numbers import MISSING, Notation
-from clustering_spark.app.reading.profile import ColumnInfo, Source, identifier_name
+from clustering_spark.app.reading.profile import ColumnInfo, Opened, identifier_name
 from clustering_spark.app.reading.records import split_lines
 from clustering_spark.app.reading.sql import cached, first_stray, settings
 from clustering_spark.engine.columns import quoted
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError, listed
 from clustering_spark.params.reading import ReadOptions
 
 _CORRUPT, _FILE = "__unreadable_record", "__file_of_record"
@@ -27,7 +27,7 @@ _OTHER_ENCODINGS = {
 }
 
 
-def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Source:
+def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
     """One pass finds every key, which a sample could miss; a second one caches the rows."""
     text, codec = _start(files, files.uris[0], options)
     first, line_end, _ = text.partition("\n")
@@ -90,7 +90,7 @@ def _not_json(file: str, record: str) -> InputError:
     )
 
 
-def _typed(cache: DataFrame, records: list[Any], options: ReadOptions) -> Source:
+def _typed(cache: DataFrame, records: list[Any], options: ReadOptions) -> Opened:
     """Spark sorts the keys, and makes text of numbers that have a "NA" among them."""
     pairs = [pair for record in records if isinstance(record, dict) for pair in record.items()]
     types = {name: kind for name, kind in cache.dtypes if name not in (_FILE, _CORRUPT)}
@@ -108,4 +108,4 @@ def _typed(cache: DataFrame, records: list[Any], options: ReadOptions) -> Source
             converted.append(name)
     note = f"Read the text among the numbers of {listed(converted)} as numbers or as missing."
     df = cache.selectExpr(list(expressions.values()))
-    return Source(df, [note] if converted else [], columns=columns)
+    return Opened(df, [note] if converted else [], columns=columns)

@@ -11,7 +11,7 @@ from functools import cached_property
 from clustering_spark.app.reading.files import Head
 from clustering_spark.app.reading.limits import check_columns
 from clustering_spark.app.reading.numbers import MISSING, NUMBER, SPACES
-from clustering_spark.app.reading.records import Dialect, Layout, split_lines
+from clustering_spark.app.reading.records import Dialect, FileLayout, split_lines
 from clustering_spark.errors import InputError
 
 _SAMPLE_ROWS = 100
@@ -42,7 +42,7 @@ class _Row:
 
 def find_layout(
     head: Head, given: Mapping[str, str], skip: int | None, markers: frozenset[str]
-) -> tuple[Layout, list[str]] | None:
+) -> tuple[FileLayout, list[str]] | None:
     """The layout and what to tell the user of it; None for a file that holds nothing.
 
     `given` holds Spark's CSV options, in lower case. What they leave open is taken from the file.
@@ -73,7 +73,7 @@ def find_layout(
     if fields > width:
         notes.append(f"Left out {fields - width} empty column(s) without a name at the rows' end.")
     start = header.end if header else first.line
-    return Layout(dialect, start, tuple(cells[:width]), names, fields), notes
+    return FileLayout(dialect, start, tuple(cells[:width]), names, fields), notes
 
 
 def _find_dialect(lines: list[str], given: Mapping[str, str]) -> Dialect:

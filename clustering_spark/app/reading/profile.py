@@ -120,7 +120,7 @@ class ColumnInfo:
 
 
 @dataclass(frozen=True)
-class Source:
+class Opened:
     """Typed rows before the --where filter, with whatever reading them has found out."""
 
     df: DataFrame

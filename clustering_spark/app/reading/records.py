@@ -58,7 +58,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """Where a file's table starts and what its columns are."""
 
     dialect: Dialect
@@ -73,7 +73,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def read_cells(
-    texts: Iterable[str], layout: Layout, file: str, dropped: Counter[str]
+    texts: Iterable[str], layout: FileLayout, file: str, dropped: Counter[str]
 ) -> Iterator[list[pa.Array]]:
     """Columns of strings, null where empty, for each of a run of texts that end with a line.
 
@@ -95,7 +95,7 @@ def read_cells(
         )
 
 
-def _regular_cells(text: str, layout: Layout) -> list[pa.Array] | None:
+def _regular_cells(text: str, layout: FileLayout) -> list[pa.Array] | None:
     """Arrow's parser, many times faster than Python's, for text with one plain row a line."""
     dialect = layout.dialect
     separator, quote = dialect.separator, dialect.quote
@@ -138,7 +138,7 @@ def _regular_cells(text: str, layout: Layout) -> list[pa.Array] | None:
     return [pc.utf8_ltrim(cells, " ") for cells in columns] if dialect.padded else columns
 
 
-def _irregular_cells(text: str, layout: Layout, file: str) -> tuple[list[pa.Array], str]:
+def _irregular_cells(text: str, layout: FileLayout, file: str) -> tuple[list[pa.Array], str]:
     """The columns of the complete rows, and the text of a last row that stops inside quotes."""
     lines, width = split_lines(text), len(layout.names)
     # The extra line is read only to finish a row whose quote is still open.
@@ -167,7 +167,7 @@ def _irregular_cells(text: str, layout: Layout, file: str) -> tuple[list[pa.Arra
     return [pc.if_else(pc.equal(c, ""), None, c) for c in columns], "".join(lines[done:])
 
 
-def _fitted(row: list[str], layout: Layout, file: str, line: str) -> list[str]:
+def _fitted(row: list[str], layout: FileLayout, file: str, line: str) -> list[str]:
     """A row of another length is blank or ends in empty columns; else its values may have moved."""
     width = len(layout.names)
     if not "".join(row).strip(SPACES):
@@ -182,7 +182,7 @@ def _fitted(row: list[str], layout: Layout, file: str, line: str) -> list[str]:
 
 
 def _without_other_lines(
-    columns: list[pa.Array], layout: Layout, dropped: Counter[str]
+    columns: list[pa.Array], layout: FileLayout, dropped: Counter[str]
 ) -> list[pa.Array]:
     blank = _rows_like(columns, [""] * len(columns))
     # A header of numbers alone cannot be told from a row.

@@ -17,7 +17,7 @@ from clustering_spark.app.reading.files import partition_values
 from clustering_spark.app.reading.limits import check_line
 from clustering_spark.app.reading.numbers import Notation, Spelling, count_decimals, read_numbers
 from clustering_spark.app.reading.profile import Values
-from clustering_spark.app.reading.records import Layout, read_cells, split_lines
+from clustering_spark.app.reading.records import FileLayout, read_cells, split_lines
 from clustering_spark.errors import InputError
 
 # How a column is cached: as doubles, as numbers in plain notation, or as it is written.
@@ -25,7 +25,7 @@ Store = Literal["double", "exact", "text"]
 
 
 @dataclass
-class Findings:
+class Scanned:
     """What a part of the input held, however its columns were stored."""
 
     rows: int = 0
@@ -35,7 +35,7 @@ class Findings:
     failures: list[InputError] = field(default_factory=list)
     was_split: bool = False
 
-    def merge(self, other: "Findings") -> None:
+    def merge(self, other: "Scanned") -> None:
         self.rows += other.rows
         self.dropped.update(other.dropped)
         for name in other.spelling:
@@ -49,11 +49,11 @@ class Findings:
 class Scanner:
     """A function for `mapInArrow`, over rows of line, file and where in the file its split starts.
 
-    Each partition ends with one more row, whose last column holds its pickled Findings. So the
+    Each partition ends with one more row, whose last column holds its pickled Scanned. So the
     pass that fills the cache also profiles it, and a retried task cannot count twice.
     """
 
-    layouts: dict[str, Layout]  # By file name.
+    layouts: dict[str, FileLayout]  # By file name.
     codec: str
     line_end: str
     notation: Notation
@@ -65,7 +65,7 @@ class Scanner:
         return "".join(f"c{i} {kind}, " for i, kind in enumerate(kinds)) + "findings binary"
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        found = Findings()
+        found = Scanned()
         names = [*(f"c{i}" for i in range(len(self.stores))), "findings"]
         try:
             for (uri, start), texts in groupby(self._texts(batches), key=lambda text: text[0]):
@@ -82,7 +82,7 @@ class Scanner:
         yield pa.record_batch([*nulls, pa.array([pickle.dumps(found)])], names)
 
     def parse(
-        self, uri: str, texts: Iterable[str], found: Findings, is_start: bool
+        self, uri: str, texts: Iterable[str], found: Scanned, is_start: bool
     ) -> Iterator[list[pa.Array]]:
         """The stored columns of consecutive texts from one file."""
         file = file_name(uri)

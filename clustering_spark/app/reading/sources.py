@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from pyspark.sql import DataFrame, SparkSession
 
 from clustering_spark.app.reading.delimited import read_delimited
-from clustering_spark.app.reading.failures import file_name, listed
+from clustering_spark.app.reading.failures import file_name
 from clustering_spark.app.reading.files import Files
 from clustering_spark.app.reading.json_lines import read_json
-from clustering_spark.app.reading.profile import Source
+from clustering_spark.app.reading.profile import Opened
 from clustering_spark.app.reading.sql import cached, settings
 from clustering_spark.engine.columns import quoted
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError, listed
 from clustering_spark.params.reading import ReadOptions
 
 _SYNONYMS = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}
@@ -27,7 +27,7 @@ _LOSSY_OPTIONS = {
 
 def open_source(
     spark: SparkSession, options: ReadOptions, cleanup: ExitStack
-) -> tuple[Source, list[str]]:
+) -> tuple[Opened, list[str]]:
     """The rows, and the URIs of the files that they come from."""
     for key, value in options.known_options().items():
         if _LOSSY_OPTIONS.get(key) == value.strip().lower():
@@ -38,7 +38,7 @@ def open_source(
     reader = spark.read.options(**options.source_options())
     if options.table:
         df = reader.table(options.table)
-        return Source(df, []), df.inputFiles()
+        return Opened(df, []), df.inputFiles()
     name = (options.format or "").strip()
     name = _SYNONYMS.get(name.lower(), name.lower() if name.lower() in _FILE_FORMATS else name)
     if not name or name in _FILE_FORMATS:
@@ -50,23 +50,23 @@ def open_source(
             return _read_files(files, name, options, cleanup), files.uris
     df = reader.format(name).load(options.input)
     # A job scans its input several times, and a database may be slow or change meanwhile.
-    return Source(cached(df, cleanup), []), df.inputFiles()
+    return Opened(cached(df, cleanup), []), df.inputFiles()
 
 
-def _read_files(files: Files, name: str, options: ReadOptions, cleanup: ExitStack) -> Source:
+def _read_files(files: Files, name: str, options: ReadOptions, cleanup: ExitStack) -> Opened:
     if name == "csv":
         return read_delimited(files, options, cleanup)
     if name == "json":
         return read_json(files, options, cleanup)
     if name == "libsvm":
-        return Source(cached(files.load(files.reader(name)), cleanup), [])
+        return Opened(cached(files.load(files.reader(name)), cleanup), [])
     # Without merging, the columns are those of whichever file Spark opens first.
     reader = files.reader(name).option("mergeSchema", "true")
     if "datetimerebasemode" not in options.known_options():
         # Spark 4's default. Spark 3.5 would refuse dates such as 0001-01-01.
         reader = reader.option("datetimeRebaseMode", "CORRECTED")
     try:
-        return Source(files.load(reader), [])
+        return Opened(files.load(reader), [])
     except Exception as error:
         if "TIMESTAMP(NANOS" not in str(error):
             raise
@@ -74,7 +74,7 @@ def _read_files(files: Files, name: str, options: ReadOptions, cleanup: ExitStac
     return _with_timestamps(files.load(reader), files)
 
 
-def _with_timestamps(df: DataFrame, files: Files) -> Source:
+def _with_timestamps(df: DataFrame, files: Files) -> Opened:
     """pandas writes times in nanoseconds, which Spark reads only as integers."""
     expressions = {}
     for uri in files.uris:
@@ -88,4 +88,4 @@ def _with_timestamps(df: DataFrame, files: Files) -> Source:
             micros = f"({quoted(name)} div 1000)"
             expressions[name] = f"{epoch} + interval '0.000001' second * {micros} {quoted(name)}"
     note = f"Read the times in {listed(expressions)} to the microsecond, as Spark keeps them."
-    return Source(df.selectExpr([expressions.get(n, quoted(n)) for n in df.columns]), [note])
+    return Opened(df.selectExpr([expressions.get(n, quoted(n)) for n in df.columns]), [note])

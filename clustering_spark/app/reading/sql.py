@@ -34,10 +34,10 @@ def settings(spark: SparkSession, values: Mapping[str, str | int]) -> Iterator[N
 
 def batch_settings(row_bytes: int) -> dict[str, str | int]:
     """Spark counts batches in rows; these keep them to a few megabytes however wide a row is."""
-    rows = min(max(_BATCH_BYTES // max(row_bytes, 1), 500), 50_000)
+    rows = min(max(_BATCH_BYTES // max(row_bytes, 1), 500), 10_000)
     return {
         "spark.sql.execution.arrow.maxRecordsPerBatch": rows,
-        "spark.sql.inMemoryColumnarStorage.batchSize": min(rows, 10_000),
+        "spark.sql.inMemoryColumnarStorage.batchSize": rows,
         # Looking for a compression scheme takes longer than parsing does.
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
     }

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clustering_spark.local.report.profile import SKIPPED
-from clustering_spark.local.rows import Floats
-from clustering_spark.local.scores import NOISE
+from clustering_spark.local.rows import NOISE, Floats
 
 # The style sheet has this many, as the classes c0, c1 and so on.
 COLORS = 10
@@ -137,7 +136,7 @@ def curve(
     figure.x.is_whole = all(isinstance(value, int) for value in x)
     figure.line(across, up)
     if len(across) <= 40:
-        figure.dots(across, up, "knots")
+        figure.dots(across, up)
     return figure
 
 

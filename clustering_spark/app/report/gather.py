@@ -11,6 +11,7 @@ from clustering_spark.engine.batches import reduce_batches
 from clustering_spark.engine.columns import column
 from clustering_spark.local.report.profile import SKIPPED, Plan, Profile, profile_batch
 from clustering_spark.local.rows import Floats
+from clustering_spark.local.sample import half_even
 
 _SAMPLE_VALUES = 1_000_000
 _FEWEST_ROWS = 200
@@ -38,9 +39,7 @@ def _stored_values(frame: DataFrame, dim: int) -> int:
 
 
 def _importance(summary: dict[str, Any]) -> Floats:
-    """Half of the sample goes to the groups by size, and half in equal parts."""
     # The summary lists only the first sizes, and those that follow are no larger.
-    sizes = np.array([*summary["sizes"], 1], float)
-    sizes = sizes[np.minimum(np.arange(summary["k"]), len(sizes) - 2)]
-    sizes = np.append(sizes, [0, summary.get("noise", 0)])
-    return 1 + sizes[sizes > 0].mean() / np.maximum(sizes, 1)
+    listed = np.array(summary["sizes"], float)
+    sizes = listed[np.minimum(np.arange(summary["k"]), len(listed) - 1)]
+    return half_even(np.append(sizes, [0, summary.get("noise", 0)]))

@@ -8,9 +8,10 @@ import numpy as np
 from clustering_spark.app.report.dendrogram import dendrogram
 from clustering_spark.app.report.figure import Axis, Figure, curve
 from clustering_spark.app.report.subject import Subject
+from clustering_spark.local.dbscan.labelling import Reach
 from clustering_spark.local.dbscan.steps import Rule
 from clustering_spark.local.lloyd import Goal
-from clustering_spark.local.metrics import from_chord, to_chord
+from clustering_spark.local.metrics import from_chord
 from clustering_spark.local.mixture.covariance import COVARIANCES
 from clustering_spark.local.mixture.model import Mixture
 from clustering_spark.local.mixture.search import Starter
@@ -19,14 +20,12 @@ from clustering_spark.local.report.density import Thinned
 from clustering_spark.local.report.drawn import Drawn
 from clustering_spark.local.report.stability import Refit
 from clustering_spark.local.rows import Floats, Ints, is_sparse
-from clustering_spark.local.search import affordable_passes
+from clustering_spark.local.search import FEWEST_PASSES, affordable_passes
 from clustering_spark.local.seeding import make_rng
 
 _ROUNDS, _FEWEST_ROUNDS = 10, 3
 _REFIT_ROWS, _TREE_ROWS = 3000, 1500
 _ROWS_A_CLUSTER = 12
-# The least that `affordable_passes` gives, however dear a pass is.
-_TOO_DEAR = 80
 _ELBOW = "Look for the bend after which more clusters gain little."
 _BIC = "Lower is better: the fit's likelihood, less a charge for each parameter."
 
@@ -119,7 +118,7 @@ class KMeansMethod(Method):
 
     def trial(self, sample: Drawn) -> Trial | None:
         some = self._some(sample, _REFIT_ROWS)
-        if not some or (passes := affordable_passes(some.block, self.k)) <= _TOO_DEAR:
+        if not some or (passes := affordable_passes(some.block, self.k)) <= FEWEST_PASSES:
             return None
         refit = partial(refits.refit_kmeans, np.array(self.model.clusterCenters()), self._goal)
         return self._trial(some, refit, max(_FEWEST_ROUNDS, passes / 150))
@@ -128,12 +127,10 @@ class KMeansMethod(Method):
         if "choice" in self.summary:
             return [self._chosen("Elbow", _ELBOW, "cost", "cost"), self._criterion()]
         some = self._some(sample, _REFIT_ROWS)
-        if not some or affordable_passes(some.block, self.k) <= _TOO_DEAR:
+        if not some or affordable_passes(some.block, self.k) <= FEWEST_PASSES:
             return []
         values = refits.values_around(self.k, len(some))
         costs = refits.cost_curve(some.block, values, self._goal, self.rng)
-        if self.metric == "cosine":
-            costs = {k: cost / 2 for k, cost in costs.items()}
         return [self._marked("Elbow", f"{_ELBOW} {_quick(some)}", "cost", costs)]
 
 
@@ -243,7 +240,7 @@ class DensityMethod(Method):
     def _thin(self, sample: Drawn) -> tuple[Drawn, Thinned]:
         if self._thinned is None:
             some = sample.evened(self.rng)
-            rule = Rule(to_chord(self.model.fittedEps, self.metric), self.options.minPts)
+            rule = Rule(Reach(self.model.fittedEps, self.metric).radius, self.options.minPts)
             self._thinned = some, Thinned.of(some, rule, self.rng)
         return self._thinned
 

@@ -9,8 +9,7 @@ from clustering_spark.app.report.findings import Findings
 from clustering_spark.app.report.groups import Groups, shortened
 from clustering_spark.local.report.drawn import Drawn
 from clustering_spark.local.report.projection import principal_plane, ring_plane
-from clustering_spark.local.rows import Block, Floats, Mask, dense
-from clustering_spark.local.scores import NOISE
+from clustering_spark.local.rows import NOISE, Block, Floats, Mask, dense
 from clustering_spark.local.spread import quantiles
 
 # Without single rows, nothing is shown of fewer rows than this.

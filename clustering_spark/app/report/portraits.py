@@ -13,8 +13,7 @@ from clustering_spark.app.report.picture import FEWEST_SHOWN
 from clustering_spark.local.pairs import Pairs
 from clustering_spark.local.report.drawn import Drawn
 from clustering_spark.local.report.profile import SKIPPED
-from clustering_spark.local.rows import Floats, Ints, dense
-from clustering_spark.local.scores import NOISE
+from clustering_spark.local.rows import NOISE, Floats, Ints, dense
 
 _CARDS, _LISTED = 12, 1000
 _COMPARED_FEATURES, _ROW_FEATURES, _ROW_TERMS = 30, 10, 6

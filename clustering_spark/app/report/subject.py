@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from clustering_spark.engine.columns import features_column
 from clustering_spark.local.metrics import embed
-from clustering_spark.local.rows import Features, is_sparse, scale_columns
+from clustering_spark.local.rows import Features
 from clustering_spark.ml.preprocess import PreprocessorModel
 from clustering_spark.ml.preprocess_sql import Source
 from clustering_spark.params.common import FeatureOptions
@@ -23,8 +22,8 @@ class Subject:
     rows: DataFrame
     # A fitted model, with its summary.
     model: Any
-    # A name for each feature. Otherwise they are numbered after their vector column.
-    names: Sequence[str] | None = None
+    # A name for each feature, or that of their vector column, after which they are numbered.
+    names: Sequence[str]
     # Makes the model's features, if `rows` do not hold them.
     prepare: PreprocessorModel | None = None
     # The column of weights, if it no longer has the model's name for it.
@@ -42,8 +41,7 @@ class Subject:
 
     @property
     def metric(self) -> str:
-        options = vars(self.model.options)
-        return options.get("metric") or options.get("distanceMeasure") or "euclidean"
+        return str(self.model.options.distance)
 
     def values(self) -> tuple[DataFrame, Column]:
         """The rows, and their features in the input's units with nothing filled in."""
@@ -64,12 +62,12 @@ class Subject:
     def to_model(self, values: Features) -> Features:
         """Such values as the points that the model measures distances between."""
         if self.prepare is not None:
-            values = _prepared(values, self.prepare)
+            values = self.prepare.prepare_values(values)
         return embed(values, self.metric)
 
     def feature_names(self) -> list[str]:
         dim = self.model.numFeatures
-        if self.names is not None and len(self.names) == dim:
+        if len(self.names) == dim:
             return list(self.names)
         column = self.prepare.featureNames()[0] if self.prepare else self.model.options.featuresCol
         names = [f"{column}[{at}]" for at in range(dim)]
@@ -82,19 +80,4 @@ class Subject:
 
     def indicators(self) -> int:
         """How many of the last features are 0 or 1 for a category."""
-        return sum(map(len, self.prepare.categories)) if self.prepare else 0
-
-
-def _prepared(values: Features, prepare: PreprocessorModel) -> Features:
-    dim, indicators = values.shape[1], sum(map(len, prepare.categories))
-    fills = np.zeros(dim)
-    if dim > indicators:
-        fills[: dim - indicators] = prepare.fills
-    if not is_sparse(values):
-        return prepare.toFeatures(np.where(np.isfinite(values), values, fills))
-    # Vectors are never shifted, so their zeros stay zeros.
-    x = values.copy()
-    x.data = np.where(np.isfinite(x.data), x.data, fills[x.indices])
-    if prepare.options.logCols:
-        x.data = np.sign(x.data) * np.log1p(np.abs(x.data))
-    return scale_columns(x, 1 / np.broadcast_to(prepare.divisors, dim))
+        return self.prepare.indicators if self.prepare else 0

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from clustering_spark.app.report.findings import Findings
+from clustering_spark.local.choice import in_words
 
 _MANY_FEATURES = 50
 # The least value for each word, with the style sheet's class for it.
@@ -67,11 +68,7 @@ def _stability(found: Findings) -> Verdict:
 def _choice(found: Findings) -> Verdict:
     choice, options = found.summary.get("choice"), vars(found.subject.model.options)
     if choice:
-        others = ", ".join(f"{value:g}" for value in choice["runners_up"])
-        reason = (
-            f"{choice['parameter']} = {choice['chosen']:g} was chosen by {choice['criterion']}."
-        )
-        reason += f" Runners-up: {others}." if others else ""
+        reason = in_words(choice)
         if choice["clear_structure"]:
             return Verdict("Structure", "Clear", "good", reason)
         return Verdict("Structure", "No clear structure", "poor", reason)

@@ -30,7 +30,7 @@ def read_inputs(job: Job, options: SegmentOptions, saved_na: list[str] | None = 
     data = job.read(saved_na)
     names = _find(options.event_columns, data)
     na = list(dict.fromkeys([*(saved_na or []), *job.request.options.markers]))
-    events = _masked(data, list(names.values()), na)
+    events = _masked(data, list(names.values()), na) if na else data.df
     if items:
         names |= _find(options.item_columns, items)
         flag = "--item-key" if options.itemKey else "--item"
@@ -76,9 +76,11 @@ def _find(named: dict[str, str], data: Input) -> dict[str, str]:
 def _masked(data: Input, names: list[str], na: list[str]) -> DataFrame:
     """With null for the values of --na, such as a user "guest" or an item -1."""
     events = data.df
-    for name in names if na else ():
+    for name in names:
         kind, value = data.columns[name].kind, column(name)
-        if kind in ("text", "whole", "number"):
-            markers = na if kind == "text" else data.markers
-            events = events.withColumn(name, F.when(~value.isin(markers), value))
+        if kind == "text":
+            is_marked = F.lower(F.trim(value)).isin([text.strip().lower() for text in na])
+            events = events.withColumn(name, F.when(~is_marked, value))
+        elif kind in ("whole", "number"):
+            events = events.withColumn(name, F.when(~value.isin(data.markers), value))
     return events

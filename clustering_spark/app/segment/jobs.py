@@ -2,17 +2,14 @@
 
 from typing import Any
 
-from pyspark.sql import functions as F
-
 from clustering_spark.app import drift
-from clustering_spark.app.assignments import make_room, write_assignments
+from clustering_spark.app.assignments import as_list, write_rows
 from clustering_spark.app.commands import added_columns
-from clustering_spark.app.fit import tell_choice
 from clustering_spark.app.job import Job, open_job
-from clustering_spark.app.label import show_clusters
+from clustering_spark.app.label import room_for, show_clusters
 from clustering_spark.app.options import Request
 from clustering_spark.app.refit import tell_moved
-from clustering_spark.app.saved import find_model, opened_model, save_model
+from clustering_spark.app.saved import claim_with_start, opened_model, save_model
 from clustering_spark.app.segment.explain import explain
 from clustering_spark.app.segment.inputs import read_inputs
 from clustering_spark.app.session import Session
@@ -22,6 +19,7 @@ from clustering_spark.engine.columns import column
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import report
 from clustering_spark.errors import InputError
+from clustering_spark.local.choice import in_words
 from clustering_spark.ml.segment import Segmenter, SegmenterModel
 from clustering_spark.ml.segment.events import EventLog
 
@@ -36,7 +34,8 @@ def run(request: Request, session: Session, terminal: Terminal) -> None:
         with segmenter.gather(inputs.events).cached() as log:
             model = segmenter.fitLog(log)
             facts = model.describe()
-            tell_choice(job, facts.get("choice"))
+            if "choice" in facts:
+                job.note(in_words(facts["choice"]))
             _tell_counts(job, log, facts)
             _write_users(job, model, log)
             users = _tally(facts)
@@ -81,10 +80,7 @@ def predict(job: Job, folder: Location) -> None:
 
 def _claim(job: Job) -> tuple[Segmenter, dict[str, Any] | None]:
     """Claim the output. With --init-from, also gives what that run saved beside its model."""
-    request = job.request
-    uri = request.options.initFrom
-    folder = find_model(job.spark, uri, "--init-from") if uri else None
-    job.claim_output(folder)
+    request, folder = job.request, claim_with_start(job)
     if folder is None:
         return Segmenter(**vars(request.params)), None
     earlier, saved = _load(folder)
@@ -107,20 +103,17 @@ def _write_users(job: Job, model: SegmenterModel, log: EventLog) -> None:
     options, form = model.options, job.request.options.outputFormat
     is_mixture = options.algorithm == "gmm"
     added = [*added_columns(options)[: 1 + is_mixture], "rank", "score"]
-    ids, renamed = make_room(log.events.select(column(options.user), column(options.item)), added)
-    job.warn(*(f'The input\'s column "{old}" is kept as "{new}".' for old, new in renamed.items()))
+    ids, _ = room_for(job, log.events.select(column(options.user), column(options.item)), added)
     model = model.copy().setParams(user=ids.columns[0], item=ids.columns[1])
 
     report("Writing each user's segment")
     users = model.assign(log)
     if is_mixture:
-        # Every reader of Parquet knows a list; few know an ML vector.
-        name = options.probabilityCol
-        users = users.withColumn(name, F.unwrap_udt(column(name))["values"])
-    job.warn(*write_assignments(users, str(job.folder.staged / "assignments"), form))
+        users = as_list(users, options.probabilityCol)
+    job.warn(*write_rows(users, str(job.folder.staged / "assignments"), form))
     report("Writing the recommendations")
     target = str(job.folder.staged / "recommendations")
-    job.warn(*write_assignments(model.recommend(log), target, form))
+    job.warn(*write_rows(model.recommend(log), target, form))
 
 
 def _tally(facts: dict[str, Any]) -> Tally:

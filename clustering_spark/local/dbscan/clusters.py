@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from clustering_spark.local.dbscan.tables import NOISE, Cores, concatenate, sums_by
+from clustering_spark.local.dbscan.tables import Cores, concatenate
+from clustering_spark.local.groups import total_by_label
 from clustering_spark.local.hashing import row_hashes, uniform
-from clustering_spark.local.rows import Floats, Ints, Mask
+from clustering_spark.local.rows import NOISE, Floats, Ints, Mask
 
 _KEY_WIDTH = 4
 _REGION_SHIFT = 32
@@ -35,14 +36,14 @@ class Pieces(NamedTuple):
         places = np.maximum(piece - cls.ids(region, ids[:1]), 0)
         anchors = np.vstack([np.full(anchors.shape[1], np.inf), anchors])
         cores = np.bincount(places[is_core], minlength=len(ids))
-        return cls(ids, sums_by(places, rows, len(ids)), cores, anchors)
+        return cls(ids, total_by_label(rows, places, len(ids)), cores, anchors)
 
     @classmethod
     def tally(cls, piece: Ints, rows: Floats, key_width: int) -> "Pieces":
         """More rows for pieces of any region."""
         ids, places = np.unique(piece, return_inverse=True)
         anchors = np.full((len(ids), key_width), np.inf)
-        return cls(ids, sums_by(places, rows, len(ids)), np.zeros_like(ids), anchors)
+        return cls(ids, total_by_label(rows, places, len(ids)), np.zeros_like(ids), anchors)
 
 
 class Findings(NamedTuple):

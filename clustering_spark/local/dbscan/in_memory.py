@@ -19,8 +19,9 @@ from clustering_spark.local.dbscan.steps import (
     outreach,
 )
 from clustering_spark.local.dbscan.tables import Cores, Points, collapse, concatenate, take
-from clustering_spark.local.rows import Ints, Mask
-from clustering_spark.local.threads import core_count, thread_map
+from clustering_spark.local.rows import Ints
+from clustering_spark.local.threads import thread_map
+from clustering_spark.machine import core_count
 
 # Regions of this many rows stay in the processor's cache, and smaller ones are not worth a thread.
 _REGION_ROWS = 400_000
@@ -32,15 +33,14 @@ class Clustering(NamedTuple):
     cores: Cores
     numbering: Numbering
     labels: Ints  # For each row.
-    is_core: Mask
 
 
-def dbscan(points: Points, rule: Rule, region_rows: int = _REGION_ROWS) -> Clustering:
+def dbscan(points: Points, rule: Rule) -> Clustering:
     n, dim = points.x.shape
     threads = core_count() if points.x.size > _VALUES_WORTH_THREADS else 1
     sample = collapse(take(points, np.arange(0, n, 1 + n // _SAMPLE_ROWS)))[0].x
-    wanted = threads * math.ceil(n / (threads * region_rows))
-    plan = Plan(rule, Regions.of(sample, wanted, rule.link_radius(dim)), region_rows)
+    wanted = threads * math.ceil(n / (threads * _REGION_ROWS))
+    plan = Plan(rule, Regions.of(sample, wanted, rule.link_radius(dim)), _REGION_ROWS)
     routes = list(plan.regions.route(points.x))
 
     def cluster(route: tuple[int, Ints, Ints]) -> tuple[Part, Placing]:
@@ -54,13 +54,12 @@ def dbscan(points: Points, rule: Rule, region_rows: int = _REGION_ROWS) -> Clust
             inboxes[region][kind].append(table)
     joined = thread_map(lambda inbox: join_region(inbox.__getitem__, plan), inboxes.values())
     numbering = Numbering.of([findings for findings, _ in joined])
-    labels, is_core = np.empty(n, np.int32), np.empty(n, bool)
+    labels = np.empty(n, np.int32)
 
     def label(at: int) -> Cores:
         own, placing = routes[at][1], placings[at]
         placing.piece[placing.loose] = joined[at][1]
         labels[own] = numbering.cluster_of(placing.piece)[placing.point]
-        is_core[own] = placing.is_core[placing.point]
         return numbering.renumber(parts[at].cores)
 
-    return Clustering(concatenate(thread_map(label, range(len(parts)))), numbering, labels, is_core)
+    return Clustering(concatenate(thread_map(label, range(len(parts)))), numbering, labels)

@@ -10,9 +10,9 @@ from clustering_spark.local.dbscan.in_memory import dbscan
 from clustering_spark.local.dbscan.labelling import Reach
 from clustering_spark.local.dbscan.neighbours import Neighbours
 from clustering_spark.local.dbscan.steps import Rule
-from clustering_spark.local.dbscan.tables import NOISE, Points
+from clustering_spark.local.dbscan.tables import Points
 from clustering_spark.local.metrics import from_chord
-from clustering_spark.local.rows import Floats, Ints
+from clustering_spark.local.rows import NOISE, Floats, Ints
 from clustering_spark.local.threads import thread_map
 from clustering_spark.params.dbscan import SMALLEST_EPS
 

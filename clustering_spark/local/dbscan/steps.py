@@ -95,7 +95,6 @@ class Placing(NamedTuple):
 
     point: Ints  # For each row; the other arrays are by point.
     piece: Ints
-    is_core: Mask
     loose: Ints
 
 
@@ -152,7 +151,7 @@ def cluster_region(
     )
     place = np.empty(len(order), int)
     place[order] = np.arange(len(order))
-    return part, Placing(place[which], piece, is_core, at_loose)
+    return part, Placing(place[which], piece, at_loose)
 
 
 def _add_guests(x: Floats, sums: Floats, short: Ints, guests: Iterable[Points], plan: Plan) -> None:

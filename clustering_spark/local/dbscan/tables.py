@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from clustering_spark.local.groups import total_by_label
 from clustering_spark.local.hashing import Hashes, row_hashes
 from clustering_spark.local.jit import jit_inline, jit_tight
-from clustering_spark.local.rows import Block, Features, Floats, Ints, dense, frozen
+from clustering_spark.local.rows import NOISE, Block, Features, Floats, Ints, dense, frozen
 
 Table = TypeVar("Table", bound=tuple[Any, ...])
 
-NOISE = -1
 _DENSE_VALUES = 1 << 21
 
 
@@ -103,12 +103,8 @@ def collapse(points: Points) -> tuple[Points, Ints]:
     size = _number_distinct(frozen(points.x), row_hashes(points.x), slots, first, which)
     if size == n:
         return points, which
-    x = points.x.take(first[:size], axis=0)
-    return Points(x, sums_by(which, points.w, size), sums_by(which, points.rows, size)), which
-
-
-def sums_by(group: Ints, values: Floats, size: int) -> Floats:
-    return np.bincount(group, values, size).astype(np.float64, copy=False)
+    w, rows = (total_by_label(values, which, size) for values in (points.w, points.rows))
+    return Points(points.x.take(first[:size], axis=0), w, rows), which
 
 
 @jit_tight

@@ -7,9 +7,8 @@ import numpy as np
 
 from clustering_spark.local.groups import total_by_label
 from clustering_spark.local.hashing import row_hashes
-from clustering_spark.local.rows import Block, Features, Floats, Ints, Mask, dense
-from clustering_spark.local.sample import Sample
-from clustering_spark.local.scores import NOISE
+from clustering_spark.local.rows import NOISE, Block, Features, Floats, Ints, Mask, dense
+from clustering_spark.local.sample import Sample, half_even
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,8 @@ class Drawn:
         if len(self) <= size:
             return self
         _, labels = np.unique(self.ids, return_inverse=True)
-        weights = np.bincount(labels, self.w)
-        quotas = size / 2 * (weights / weights.sum() + 1 / len(weights))
+        weights = total_by_label(self.w, labels, 0)
+        quotas = size / 2 * weights / weights.sum() * half_even(weights)
         return self._keep(np.minimum(1, quotas / np.bincount(labels))[labels], rng)
 
     def evened(self, rng: np.random.Generator) -> "Drawn":

@@ -6,8 +6,8 @@ import numpy as np
 
 from clustering_spark.local import scores
 from clustering_spark.local.report.drawn import Drawn
-from clustering_spark.local.rows import Floats
-from clustering_spark.local.scores import NOISE, Clusters, Labelled
+from clustering_spark.local.rows import NOISE, Floats
+from clustering_spark.local.scores import Clusters, Labelled
 
 _SILHOUETTE_ROWS = 4000
 # Sampled rows a cluster. With few, a cluster's sampled mean is too far from its true one.

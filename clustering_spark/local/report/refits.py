@@ -13,8 +13,7 @@ from clustering_spark.local.mixture.expectation import Density
 from clustering_spark.local.mixture.model import Mixture
 from clustering_spark.local.mixture.search import Attempt, Starter
 from clustering_spark.local.nearest import Centers
-from clustering_spark.local.rows import Block, Floats, Ints, dense
-from clustering_spark.local.scores import NOISE
+from clustering_spark.local.rows import NOISE, Block, Floats, Ints, dense
 from clustering_spark.local.search import affordable_passes, fit_sample, prune
 from clustering_spark.local.tree.linkage import Leaves, link
 from clustering_spark.local.tree.merges import cut
@@ -60,7 +59,7 @@ def values_around(k: int, rows: int) -> list[int]:
 def cost_curve(
     rows: Block, values: list[int], goal: Goal, rng: np.random.Generator
 ) -> dict[int, float]:
-    return {len(fit.centers): fit.cost for fit in _path(rows, values, goal, rng)}
+    return {len(fit.centers): goal.objective(fit.cost) for fit in _path(rows, values, goal, rng)}
 
 
 def bic_curve(

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from clustering_spark.local.report.drawn import Drawn
-from clustering_spark.local.rows import Block, Floats, Ints
-from clustering_spark.local.scores import NOISE
+from clustering_spark.local.rows import NOISE, Block, Floats, Ints
 
 # From rows to their clusters, numbered in any way, or NOISE.
 Refit = Callable[[Block, np.random.Generator], Ints]

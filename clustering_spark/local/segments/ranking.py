@@ -74,10 +74,10 @@ class Recommender:
     keys: pa.Array  # The same items' ids as text.
 
     def vectors(self, histories: Histories) -> pa.RecordBatch:
-        return self.placer.encoder.column(histories)
+        return self.placer.encoder.batch(histories)
 
     def assignments(self, histories: Histories) -> pa.RecordBatch:
-        return self.placer.column(histories)
+        return self.placer.batch(histories)
 
     def top(self, histories: Histories, n: int) -> pa.RecordBatch:
         picks = self.rankings.top(self.placer(histories).segments, histories.weights(self.ids), n)

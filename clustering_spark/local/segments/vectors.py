@@ -54,7 +54,7 @@ class Encoder:
             x = embed(x, "cosine")
         return (dense(x) if self.is_dense else x), has_vector
 
-    def column(self, histories: Histories) -> pa.RecordBatch:
+    def batch(self, histories: Histories) -> pa.RecordBatch:
         """The same as rows of a user and an ML vector."""
         x, has_vector = self(histories)
         n, dim = x.shape
@@ -131,7 +131,7 @@ class Placer:
         segments[has_vector] = outputs["prediction"]
         return Placed(segments, has_vector, outputs)
 
-    def column(self, histories: Histories) -> pa.RecordBatch:
+    def batch(self, histories: Histories) -> pa.RecordBatch:
         """Rows of a user, their segment and, from a mixture, their memberships."""
         _, has_vector, outputs = self(histories)
         columns = {"segment": to_arrow(outputs["prediction"].astype(np.int32), has_vector)}

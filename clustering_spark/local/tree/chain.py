@@ -1,6 +1,5 @@
 """The nearest-neighbour chain on a stored triangle of distances."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from clustering_spark.local.jit import jit_inline, jit_tight
 from clustering_spark.local.rows import Floats, Ints
 from clustering_spark.local.threads import thread_map
 from clustering_spark.local.tree.merges import Merges
+from clustering_spark.machine import memory_bytes
 
 _COMPLETE, _AVERAGE, _WARD = range(3)
 _RULES = {"complete": _COMPLETE, "average": _AVERAGE, "ward": _WARD}
@@ -47,13 +47,11 @@ def chain_linkage(
 def _allocate(size: int) -> Floats:
     cells = size * (size - 1) // 2
     # The system would promise the memory, and kill the driver once it is used.
-    if hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if 8 * cells > memory / 2:
-            raise InputError(
-                f"The distances between {size:,} leaves need {format_bytes(8 * cells)}, over half "
-                f"of the driver's {format_bytes(memory)}. Lower maxExactRows or numLeaves."
-            )
+    if 8 * cells > (memory := memory_bytes()) / 2:
+        raise InputError(
+            f"The distances between {size:,} leaves need {format_bytes(8 * cells)}, over half of "
+            f"the driver's {format_bytes(memory)}. Lower maxExactRows or numLeaves."
+        )
     return np.empty(cells)
 
 

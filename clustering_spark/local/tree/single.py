@@ -8,8 +8,9 @@ import numpy as np
 
 from clustering_spark.local.jit import jit_tight
 from clustering_spark.local.rows import Floats, Ints
-from clustering_spark.local.threads import core_count, thread_map
+from clustering_spark.local.threads import thread_map
 from clustering_spark.local.tree.merges import Merges
+from clustering_spark.machine import core_count
 
 
 def single_linkage(bands: Sequence[slice], distances: Callable[[slice], Floats]) -> Merges:

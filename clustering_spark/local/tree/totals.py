@@ -20,6 +20,7 @@ from clustering_spark.local.rows import (
     squared_norms,
     stack,
 )
+from clustering_spark.local.seeding import make_rng
 from clustering_spark.local.statistics import merge_all
 from clustering_spark.local.tree.linkage import Leaves
 from clustering_spark.local.tree.sites import Sites
@@ -41,7 +42,7 @@ class Sectors(NamedTuple):
         size, width = points.shape
         affordable = int(min(_RIM_POINTS, _RIM_BYTES / row_bytes(points)) / size)
         count = np.clip(affordable, *_SECTORS) if outlined else 0
-        directions = np.random.default_rng(seed % 2**64).normal(size=(width, count))
+        directions = make_rng(seed).normal(size=(width, count))
         return cls(Sites(points), directions / np.linalg.norm(directions, axis=0))
 
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clustering_spark.local.jit import jit, jit_tight
-from clustering_spark.local.pairs import middle
-from clustering_spark.local.rows import Floats, Ints, squared_norms
+from clustering_spark.local.rows import Floats, Ints, middle, squared_norms
 from clustering_spark.local.threads import thread_map
 from clustering_spark.local.tree.merges import Merges
 

@@ -26,7 +26,7 @@ from clustering_spark.ml.segment.facts import audience, moves, profiles
 from clustering_spark.ml.segment.item_table import read_item_table
 from clustering_spark.ml.segment.model import Clusters, SegmenterModel, Segments, make_placer
 from clustering_spark.ml.stage import keywords
-from clustering_spark.ml.storage import Stored
+from clustering_spark.ml.storage import State, Stored
 from clustering_spark.params.segment import SegmentOptions
 
 _SHARED_PARAMS = ("k", "minK", "maxK", "maxIter", "tol", "seed")
@@ -103,6 +103,14 @@ class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=Segme
 
     def _fit(self, dataset: DataFrame) -> SegmenterModel:
         return self.fitLog(self.gather(dataset))
+
+    def _state(self) -> State:
+        if self._items is not None or self._earlier:
+            raise InputError(
+                "An item table or an earlier model cannot be saved with a Segmenter. Save the "
+                "fitted model, or save the Segmenter before withItems and startingFrom."
+            )
+        return {}
 
     def _fit_log(self, log: EventLog, earlier: Segments | None) -> SegmenterModel:
         options = self.options
@@ -195,7 +203,7 @@ def _cluster(
     encoder = space.encoder(table, is_dense=options.algorithm == "gmm")
     shared = log.events.sparkSession.sparkContext.broadcast(encoder)
     schema = T.StructType([log.user_field]).add("features", VectorUDT.sqlType())
-    vectors = map_batches(log.histories, partial(on_histories, Encoder.column), shared, schema)
+    vectors = map_batches(log.histories, partial(on_histories, Encoder.batch), shared, schema)
     try:
         clusters = estimator.fit(vectors)
     except InputError:
@@ -209,15 +217,10 @@ def _cluster(
 
 
 def _start(earlier: Segments, space: Space) -> dict[str, Any]:
-    model = earlier.clusters
-    if isinstance(model, KMeansModel):
-        centers = realign(np.array(model.clusterCenters()), earlier.space.features, space.features)
-        return {"initialCenters": centers.tolist()}
-    return {
-        "initialWeights": model.weights,
-        "initialMeans": model.means,
-        "initialCovariances": model.covariances,
-    }
+    start = earlier.clusters._as_start()
+    if centers := start.get("initialCenters"):
+        start["initialCenters"] = realign(np.array(centers), earlier.space.features, space.features)
+    return start
 
 
 def _no_vectors(kind: str) -> InputError:

@@ -51,8 +51,10 @@ class EventLog:
         report("Checking the events")
         self.events = events
         self.item_type = find_column(events, options.item)[1].simpleString()
-        self._rows, self._given_unit = _typed(events, options)
+        self._rows = _typed(events, options)
         self._found = _survey(self._rows, options)
+        # Dates and timestamps became seconds, whatever the unit of numbers would be.
+        self._given_unit = "s" if self._found.get("dates") else options.timeUnit
         days = options.half_life_days
         self.time_unit = self._find_unit(options, usual_unit) if days else None
         self.guessed_unit = None if self._given_unit else self.time_unit
@@ -82,7 +84,7 @@ class EventLog:
         """Of events, of users, and of what is odd among them."""
         report("Gathering each user's events")
         users = self.histories.agg(*_named(_USER_COUNTS)).collect()[0].asDict()
-        return {name: self._found[name] for name in _COUNTS if name in self._found} | users
+        return {name: n for name, n in self._found.items() if name.startswith("events")} | users
 
     @cached_property
     def items(self) -> pa.Table:
@@ -159,41 +161,55 @@ def id_column(frame: DataFrame, name: str, *, as_text: bool) -> Column:
     return found.cast("string") if as_text else found
 
 
-def _typed(events: DataFrame, options: SegmentOptions) -> tuple[DataFrame, str | None]:
-    """Columns user and key; weight and time as doubles, beside their raw_ forms; times' unit."""
+def _typed(events: DataFrame, options: SegmentOptions) -> DataFrame:
+    """Columns user and key; weight and time as doubles, beside their raw_ forms."""
     raw = {
         "user": id_column(events, options.user, as_text=False),
         "key": id_column(events, options.item, as_text=True),
     }
-    numbers, unit = {}, options.timeUnit
+    numbers = {}
     for role, name in (("weight", options.weightCol), ("time", options.time)):
         if not name:
             continue
         found, kind = find_column(events, name)
         raw[f"raw_{role}"] = found
-        number, seconds = (
-            f"try_cast(raw_{role} as double)",
-            "double(try_cast(raw_time as timestamp))",
-        )
+        number = plain = f"try_cast(raw_{role} as double)"
+        seconds = "double(try_cast(raw_time as timestamp))"
         if isinstance(kind, T.StringType):
             raw[f"raw_{role}"] = F.when(F.trim(found) != "", found)
             number = f"coalesce({number}, {seconds})" if role == "time" else number
         elif role == "time" and isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
-            number, unit = seconds, "s"
+            number, plain = seconds, "null"
         elif not isinstance(kind, T.NumericType | T.BooleanType):
             raise InputError(f'Column "{name}" holds {kind.simpleString()}, not {role}s. Cast it.')
         numbers[role] = F.expr(f"nanvl({number}, null)")
         numbers[f"stray_{role}"] = F.expr(f"if({number} is null, string(raw_{role}), null)")
+        numbers[f"is_plain_{role}"] = F.expr(f"{plain} is not null")
     rows = events.select([value.alias(name) for name, value in raw.items()])
-    return (rows.withColumns(numbers) if numbers else rows), unit
+    return rows.withColumns(numbers) if numbers else rows
 
 
-_COUNTS = {
-    "events": "count(*)",
-    "events_without_user": "count_if(user is null)",
-    "events_without_item": "count_if(user is not null and key is null)",
-    "events_without_weight": "count_if(user is not null and key is not null and weight is null)",
-    "events_without_time": "count_if(user is not null and key is not null and time is null)",
+_USABLE = "user is not null and key is not null"
+# What to find out, by the column that it takes.
+_SURVEY = {
+    "user": {
+        "events": "count(*)",
+        "events_without_user": "count_if(user is null)",
+        "events_without_item": "count_if(user is not null and key is null)",
+        "usable": f"count_if({_USABLE})",
+    },
+    "weight": {
+        "events_without_weight": f"count_if({_USABLE} and weight is null)",
+        "wrong_weight": f"max(if(weight < 0 or weight > {LARGEST_WEIGHT}, string(weight), "
+        "stray_weight))",
+    },
+    "time": {
+        "events_without_time": f"count_if({_USABLE} and time is null)",
+        "wrong_time": "max(if(abs(time) > 1e30, string(time), stray_time))",
+        "dates": "count_if(time is not null and not is_plain_time)",
+        "first": "min(time)",
+        "last": "max(time)",
+    },
 }
 _USER_COUNTS = {
     "users": "count(*)",
@@ -204,15 +220,7 @@ _USER_COUNTS = {
 
 
 def _survey(rows: DataFrame, options: SegmentOptions) -> dict[str, Any]:
-    wanted = _COUNTS | {"usable": "count_if(user is not null and key is not null)"}
-    wanted |= {"first": "min(time)", "last": "max(time)"}
-    wanted |= {
-        "wrong_weight": f"max(if(weight < 0 or weight > {LARGEST_WEIGHT}, string(weight), "
-        "stray_weight))",
-        "wrong_time": "max(if(abs(time) > 1e30, string(time), stray_time))",
-    }
-    absent = {"weight", "time"}.difference(rows.columns)
-    wanted = {name: sql for name, sql in wanted.items() if not any(a in sql for a in absent)}
+    wanted = {n: sql for column in rows.columns for n, sql in _SURVEY.get(column, {}).items()}
     found = rows.agg(*_named(wanted)).collect()[0].asDict()
     if value := found.get("wrong_weight"):
         raise InputError(

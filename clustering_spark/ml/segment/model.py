@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark import Broadcast, SparkContext
 from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector
@@ -32,7 +31,7 @@ from clustering_spark.ml.mixture import GaussianMixtureModel
 from clustering_spark.ml.segment.events import EventLog
 from clustering_spark.ml.segment.facts import audience
 from clustering_spark.ml.segment.item_table import read_item_table
-from clustering_spark.ml.storage import State, Stored
+from clustering_spark.ml.storage import State, Stored, read_table, write_table
 from clustering_spark.params.segment import SegmentOptions
 
 Clusters = KMeansModel | GaussianMixtureModel
@@ -174,7 +173,7 @@ class SegmenterModel(Stored[SegmentOptions], Model, options=SegmentOptions):
     ) -> DataFrame:
         model, log = self._knowing(events)
         context = log.events.sparkSession.sparkContext
-        # One broadcast serves every call, since a lazy result can never release it.
+        # One broadcast serves all of a model's calls, since a lazy result cannot release it.
         if model._shared is None or model._shared[0] is not context:
             model._shared = (context, context.broadcast(model._segments.recommender()))
         schema = T.StructType([log.user_field, *fields])
@@ -200,18 +199,18 @@ class SegmenterModel(Stored[SegmentOptions], Model, options=SegmentOptions):
 
     def _save_tables(self, folder: Location) -> None:
         self.clusters.save(str(folder / "clusters"))
-        _write_table(self._segments.items, folder / "data/log_items.parquet")
-        _write_table(self._segments.table.rows, folder / "data/item_table.parquet")
+        write_table(self._segments.items, folder / "data/log_items.parquet")
+        write_table(self._segments.table.rows, folder / "data/item_table.parquet")
 
     @classmethod
     def _restore(cls, state: State, folder: Location) -> "SegmenterModel":
         kind = GaussianMixtureModel if state["is_mixture"] else KMeansModel
-        items, sizes = _read_table(folder / "data/log_items.parquet"), state["sizes"]
+        items, sizes = read_table(folder / "data/log_items.parquet"), state["sizes"]
         stored = (state["users"], state["users_items"], state["users_starts"])
         segments = Segments(
             kind.load(str(folder / "clusters")),
             Space(state["vectors"], state["features"], state["idf"]),
-            ItemTable(_read_table(folder / "data/item_table.parquet"), state["separator"]),
+            ItemTable(read_table(folder / "data/item_table.parquet"), state["separator"]),
             items,
             sparse.csr_array(stored, shape=(len(sizes), len(items))),
             sizes,
@@ -230,15 +229,3 @@ def _named(rows: DataFrame, *names: str) -> DataFrame:
                 f'The result would have two columns "{name}". Rename the events\' one.'
             )
     return rows.toDF(*names)
-
-
-def _write_table(table: pa.Table, file: Location) -> None:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, write_page_checksum=True)
-    file.write_bytes(sink.getvalue())
-
-
-def _read_table(file: Location) -> pa.Table:
-    return pq.ParquetFile(
-        pa.BufferReader(file.read_bytes()), page_checksum_verification=True
-    ).read()

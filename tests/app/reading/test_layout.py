@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from clustering_spark.app.reading.files import Head
 from clustering_spark.app.reading.layout import find_layout
-from clustering_spark.app.reading.records import Dialect, Layout, read_cells, split_lines
+from clustering_spark.app.reading.records import Dialect, FileLayout, read_cells, split_lines
 from clustering_spark.errors import InputError
 
 CLEAN = "name,x,y\nann,1.5,2\nbob,3,4\ncy,5,6.5\n"
@@ -125,4 +125,4 @@ def test_any_quoted_text_comes_back_wherever_batches_end(rows, batch):
     csv.writer(file).writerows(rows)
     lines = split_lines(file.getvalue())
     texts = ["".join(lines[i : i + batch]) for i in range(0, len(lines), batch)]
-    assert rows_of(texts, Layout(Dialect(","), 0, (), ("a", "b", "c"), 3)) == rows
+    assert rows_of(texts, FileLayout(Dialect(","), 0, (), ("a", "b", "c"), 3)) == rows

@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -6,7 +9,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from clustering_spark.local.dbscan.in_memory import dbscan
+from clustering_spark.local.dbscan import in_memory
 from clustering_spark.local.dbscan.labelling import CoreIndex, CoreLabeller, Reach
 from clustering_spark.local.dbscan.regions import Regions
 from clustering_spark.local.dbscan.steps import Rule
@@ -18,7 +21,11 @@ from tests.local.dbscan.reference import assert_is_dbscan
 def fit(x, eps, min_pts, weights=None, region_rows=10**6, **rule):
     ones = np.ones(len(x))
     points = Points(np.array(x, float), ones if weights is None else weights, ones)
-    return dbscan(points, Rule(eps, min_pts, **rule), region_rows)
+    with patch.object(in_memory, "_REGION_ROWS", region_rows):
+        found = in_memory.dbscan(points, Rule(eps, min_pts, **rule))
+    cores = set(map(tuple, found.cores.x))
+    is_core = np.array([tuple(row) in cores for row in points.x])
+    return SimpleNamespace(**found._asdict(), is_core=is_core)
 
 
 def check(x, eps, min_pts, weights=None, region_rows=10**6):
