@@ -94,10 +94,10 @@ class Reservoir:
         return Sample(kept.x, kept.w / chance, kept.rows / chance, chance, complete)
 
     def _offer(self, entries: _Entries) -> None:
-        keep = np.flatnonzero(entries.size > self._threshold * entries.draw)
-        self._parts.append(_Entries._make(column[keep] for column in entries))
         if sum(len(part.w) for part in self._parts) > 2 * self._room():
             self.compact()
+        keep = np.flatnonzero(entries.size > self._threshold * entries.draw)
+        self._parts.append(_Entries._make(column[keep] for column in entries))
 
     def _room(self) -> int:
         return self._capacity if self._threshold else self._limit

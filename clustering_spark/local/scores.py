@@ -9,6 +9,7 @@ import numpy as np
 
 from clustering_spark.errors import InputError
 from clustering_spark.local.groups import mean_by_label, total_by_label
+from clustering_spark.local.jit import jit_fast
 from clustering_spark.local.metrics import embed, from_chord, undefined_rows
 from clustering_spark.local.pairs import Pairs
 from clustering_spark.local.rows import (
@@ -165,23 +166,18 @@ def silhouettes(rows: Labelled, chance: Floats, clusters: Clusters, metric: str)
     order = np.argsort(rows.ids, kind="stable")
     x, w, labels = rows.x[order], rows.w[order], clusters.index(rows.ids[order])
     own, stood_for = rows.own_weight[order], (rows.w * (1 - chance))[order]
-    present, starts = np.unique(labels, return_index=True)
+    bounds = np.searchsorted(labels, np.arange(len(clusters.ids) + 1))
     pairs, sampled_weights = Pairs(x, x), total_by_label(w, labels, len(clusters.ids))
-
-    def by_cluster(values: Floats) -> Floats:
-        totals = np.zeros((len(values), len(clusters.ids)))
-        totals[:, present] = np.add.reduceat(values, starts, axis=1)
-        return totals
 
     def score(band: slice) -> Floats:
         chords = pairs.distances(band)
-        totals = by_cluster(from_chord(chords, metric) * w)
+        totals = _sum_runs(from_chord(chords, metric), w, bounds)
         if stood_for.any():
             # The moments give the true root mean square distance to each cluster. The sample need
             # only say how far the mean lies below it, which varies far less than the mean itself.
             weights = np.tile(sampled_weights, (len(chords), 1))
             weights[np.arange(len(chords)), labels[band]] -= stood_for[band]
-            sampled = np.sqrt(weights * by_cluster(chords**2 * w))
+            sampled = np.sqrt(weights * _sum_runs(chords**2, w, bounds))
             true = np.sqrt(clusters.weights * clusters.squared_totals(x[band]))
             unseen = clusters.weights * from_chord(true / clusters.weights, metric)
             totals = np.divide(totals * true, sampled, out=unseen, where=sampled > 0)
@@ -225,6 +221,20 @@ def _silhouettes(totals: Floats, labels: Ints, own_weight: Floats, clusters: Clu
     larger = np.maximum(inner, outer)
     # A row that is alone in its cluster scores 0, and so does one at no distance from any.
     return np.divide(outer - inner, larger, out=np.zeros(len(labels)), where=others * larger > 0)
+
+
+@jit_fast
+def _sum_runs(values: Floats, w: Floats, bounds: Ints) -> Floats:
+    """Each row's weighted sums of the columns between one bound and the next."""
+    totals = np.empty((len(values), len(bounds) - 1))
+    for i in range(len(values)):
+        for run in range(len(bounds) - 1):
+            part = slice(bounds[run], bounds[run + 1])
+            row, weights, total = values[i][part], w[part], 0.0
+            for j in range(len(row)):
+                total += row[j] * weights[j]
+            totals[i, run] = total
+    return totals
 
 
 def _squared_to_own(x: Features, means: Floats, labels: Ints) -> Floats:
