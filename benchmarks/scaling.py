@@ -40,7 +40,7 @@ def run(bench: Bench) -> None:
         if bench.wants(title):
             path = bench.scratch / f"scaling-{rows}"
             if not path.exists():
-                bench.parquet(path.name, blobs(rows, DIM, K, 2.0, bench.seed), rows // 100_000)
+                bench.parquet(path.name, blobs(rows, DIM, K, 2.0, bench.seed), rows // 1_000_000)
             # A process each, since a JVM keeps its heap and a process its peak.
             arguments = replace(bench, settings=settings), title, str(path)
             process = multiprocessing.get_context("spawn").Process(target=measure, args=arguments)

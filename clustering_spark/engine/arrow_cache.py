@@ -19,6 +19,8 @@ _PEEK_ROWS = 32
 _PARTITION_BYTES = 256 << 20
 _SMALLEST_USEFUL_PARTITION = 4 << 20
 _WORTH_MOVING = 3
+# A partition of this many times a core's share leaves the other cores idle for most of a pass.
+_SKEWED = 1.75
 
 
 class ArrowCache:
@@ -43,6 +45,7 @@ class ArrowCache:
         self._level = jvm.org.apache.spark.storage.StorageLevel.MEMORY_AND_DISK()
         self._persisted: list[Any] = []
         self._current: Any = None
+        self._is_even = False
 
     @property
     def batches(self) -> "RDD[bytes]":
@@ -62,20 +65,23 @@ class ArrowCache:
         """For a single pass, which this makes quicker than `mapInArrow` would."""
         return self._in_python(self._batched(_batch_rows(bytes_a_row)))
 
-    def balance(self, total_bytes: int) -> None:
-        """Merge small partitions, as every task has a fixed cost, or spread too few of them."""
+    def balance(self, total_bytes: int, largest_bytes: int) -> None:
+        """Spread a partition that is too large, or merge small ones: a task has a fixed cost."""
+        if self._is_even:
+            return
         cores = self.context.defaultParallelism
         wanted = min(cores, math.ceil(total_bytes / _SMALLEST_USEFUL_PARTITION))
         if total_bytes > cores * _PARTITION_BYTES:
             wanted = cores * math.ceil(total_bytes / (cores * _PARTITION_BYTES))
         found = self._current.getNumPartitions()
-        if found > wanted and self.is_local:
+        if largest_bytes > _SKEWED * total_bytes / min(wanted, cores):
+            self._move(self._current.repartition(wanted))
+            self._is_even = True
+        elif found > wanted and self.is_local:
             self._current = self._current.coalesce(wanted)
         elif found > _WORTH_MOVING * wanted:
             # Spark merges by host, so uncached, every pass would fetch from other executors.
             self._move(self._current.coalesce(wanted))
-        elif 2 * found <= min(wanted, cores):
-            self._move(self._current.repartition(wanted))
 
     def release(self) -> None:
         while self._persisted:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from pyspark import RDD
 from pyspark.sql import DataFrame
@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from clustering_spark.engine.arrow_cache import ArrowCache
 from clustering_spark.engine.columns import feature_names, features_column, numeric_column
 from clustering_spark.engine.passes import one_pass
-from clustering_spark.engine.tasks import BlockReader, Seen
+from clustering_spark.engine.tasks import BlockReader
 from clustering_spark.errors import InputError
 from clustering_spark.local.decode import Layout, row_lengths
 from clustering_spark.local.rows import Block
@@ -45,7 +45,7 @@ class Blocks:
         self.context = cache.context
         self._cache = cache
         self._reader = reader
-        self._seen, found = self._pass(survey_blocks, (limit, seed), 1)
+        self._seen, found = one_pass(cache.batches, reader.blocks, survey_blocks, (limit, seed))
         read, used, checksum = self._seen.identity()
         if found is None or found.moments is None:
             raise InputError(_NO_ROWS)
@@ -53,7 +53,6 @@ class Blocks:
         sample = found.reservoir.sample()
         self.survey = Survey(used, read - used, found.moments, sample, found.sketch, fingerprint)
         self._reader = replace(reader, trusted=read == used)
-        cache.balance(self._seen.bytes)
 
     @classmethod
     @contextmanager
@@ -95,7 +94,7 @@ class Blocks:
 
     @property
     def rdd(self) -> "RDD[Block]":
-        return self._cache.batches.mapPartitions(self._reader.blocks)
+        return self._balanced().mapPartitions(self._reader.blocks)
 
     def cheapest(self) -> Rows:
         """The same rows on the driver if the survey brought them all, where a pass costs less."""
@@ -109,16 +108,20 @@ class Blocks:
         A partition may have no block. Give `result_bytes` for `PerCluster` statistics: large
         ones are reduced in slices of clusters.
         """
-        seen, statistics = self._pass(function, model, math.ceil(result_bytes / _SLICE_BYTES) or 1)
+        slices = math.ceil(result_bytes / _SLICE_BYTES) or 1
+        seen, statistics = one_pass(self._balanced(), self._reader.blocks, function, model, slices)
         if seen.identity() != self._seen.identity():
             raise InputError(
                 "The rows changed during the fit: Spark recomputed a lost partition and got "
                 "others. Write the data to a table first, or make its source deterministic."
             )
+        self._seen = seen
         return statistics
 
-    def _pass(self, function: Callable[..., Any], model: Any, slices: int) -> tuple[Seen, Any]:
-        return one_pass(self._cache.batches, self._reader.blocks, function, model, slices)
+    def _balanced(self) -> "RDD[bytes]":
+        """By the last pass, since merging partitions may have put the full ones together."""
+        self._cache.balance(self._seen.bytes, self._seen.largest)
+        return self._cache.batches
 
 
 class Collected:

@@ -30,6 +30,7 @@ class Seen:
     used: int = 0
     checksum: int = 0
     bytes: int = 0
+    largest: int = 0  # The bytes of the largest partition.
 
     def merge(self, other: "Seen") -> "Seen":
         return Seen(
@@ -37,6 +38,7 @@ class Seen:
             self.used + other.used,
             (self.checksum + other.checksum) % 2**64,
             self.bytes + other.bytes,
+            max(self.largest, other.largest),
         )
 
     def identity(self) -> tuple[int, int, int]:
@@ -63,7 +65,7 @@ class BlockReader:
             x, w = self._usable(rows)
             seen.read += rows.num_rows
             seen.used += len(w)
-            seen.bytes += len(batch)
+            seen.largest = seen.bytes = seen.bytes + len(batch)
             seen.checksum += checksum(x) + (checksum(w) if self.weight_col else 0)
             if len(w):
                 yield Block(embed(x, self.layout.metric), w)

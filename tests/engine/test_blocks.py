@@ -7,8 +7,8 @@ import pytest
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
+from clustering_spark.engine import arrow_cache, passes
 from clustering_spark.engine import blocks as engine
-from clustering_spark.engine import passes
 from clustering_spark.engine.batches import reduce_batches
 from clustering_spark.engine.blocks import Blocks
 from clustering_spark.engine.columns import features_column
@@ -38,6 +38,19 @@ def test_statistics_reduced_in_slices_and_in_a_tree_are_whole(spark, monkeypatch
         totals = blocks.map_reduce(assign_and_sum, centers, 2 * engine._SLICE_BYTES)
     assert totals.rows.tolist() == [11, 20, 19]
     assert totals.pull.ravel().tolist() == [55, -10, 0]
+
+
+@pytest.mark.parametrize("partitions", [2, 8])
+def test_rows_that_a_filter_left_in_one_half_are_spread(spark, monkeypatch, partitions):
+    monkeypatch.setattr(arrow_cache, "_SMALLEST_USEFUL_PARTITION", 1)
+    monkeypatch.setattr(arrow_cache, "_MAX_BATCH_ROWS", 10)
+    rows = spark.range(0, 400, 1, partitions).where("id + 0 >= 200")
+    with Blocks.of(rows.selectExpr("array(double(id)) features"), PLAIN) as blocks:
+        totals = blocks.map_reduce(assign_and_sum, Assigner(Centers(np.zeros((1, 1)))))
+        sizes = blocks.rdd.mapPartitions(lambda part: [sum(len(w) for _, w in part)]).collect()
+    assert totals.pull.item() == sum(range(200, 400))
+    assert sum(sizes) == 200 and max(sizes) <= 120
+    assert not spark.sparkContext._jsc.getPersistentRDDs()
 
 
 def test_batches_are_reduced_past_empty_partitions(spark):
