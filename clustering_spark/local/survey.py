@@ -82,7 +82,7 @@ class SamplePlan:
 
     def narrowed(self, uniform_sample: Sample) -> "SamplePlan":
         """Turn away early what cannot last, so that all partitions together return one sample."""
-        stands_for, wanted = 1 / uniform_sample.chance, 1.5 * self.size + 100
+        stands_for, wanted = 1 / uniform_sample.chance, 1.15 * self.size + 100
         if len(uniform_sample) < _FEWEST_TO_JUDGE or stands_for.sum() < 2 * wanted:
             return self
         sizes = self.sizes(uniform_sample.x, row_hashes(uniform_sample.x))
