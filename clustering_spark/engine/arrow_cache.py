@@ -19,6 +19,7 @@ _PEEK_ROWS = 32
 _PARTITION_BYTES = 256 << 20
 _SMALLEST_USEFUL_PARTITION = 4 << 20
 _WORTH_MOVING = 3
+_TASKS_A_CORE = 8
 # A partition of this many times a core's share leaves the other cores idle for most of a pass.
 _SKEWED = 1.75
 
@@ -60,6 +61,9 @@ class ArrowCache:
     def store(self, bytes_a_row: float) -> None:
         """Cache the rows when they are next computed."""
         self._persist(self._batched(_batch_rows(bytes_a_row)))
+        if self.is_local:
+            # Their sizes are not known yet, so enough remain for the cores to share them out.
+            self._current = self._current.coalesce(_TASKS_A_CORE * self.context.defaultParallelism)
 
     def uncached(self, bytes_a_row: float) -> "RDD[bytes]":
         """For a single pass, which this makes quicker than `mapInArrow` would."""

@@ -30,6 +30,7 @@ class KMeansOptions(IterativeOptions):
     distanceCol: str | None = option(None, "If set, a column for the distance to the centre.")
     solver: str = option("auto", "An MLlib knob.", ignored=True)
     maxBlockSizeInMB: float = option(0.0, "An MLlib knob.", at_least=0, ignored=True)
+    intermediateStorageLevel: str = option("MEMORY_AND_DISK", "An MLlib knob.", ignored=True)
 
     @property
     def distance(self) -> str:

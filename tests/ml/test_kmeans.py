@@ -1,4 +1,5 @@
 import numpy as np
+import pyspark.ml.clustering
 import pytest
 from pyspark.ml.evaluation import ClusteringEvaluator as MLlibEvaluator
 from pyspark.ml.functions import array_to_vector
@@ -8,7 +9,7 @@ from pyspark.sql import functions as F
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans as SklearnKMeans
 
-from clustering_spark import InputError, KMeans, KMeansModel
+from clustering_spark import GaussianMixture, InputError, KMeans, KMeansModel
 from tests.helpers import blobs, column, frame, separated_blobs
 
 
@@ -120,3 +121,9 @@ def test_cross_validation_in_threads_picks_the_true_k(spark):
 def test_wrong_settings_are_named(spark, settings, message):
     with pytest.raises(InputError, match=message):
         KMeans(**settings).fit(spark.range(3).withColumn("features", F.array("id", "id")))
+
+
+def test_every_parameter_of_mllibs_is_taken(spark):
+    for name, ours in (("KMeans", KMeans), ("GaussianMixture", GaussianMixture)):
+        theirs = {param.name for param in getattr(pyspark.ml.clustering, name)().params}
+        assert theirs <= {param.name for param in ours().params}
