@@ -38,6 +38,8 @@ class Source:
         for name in (*self.names, *self.encoded):
             if name not in self._types:
                 self._types[name] = find_column(df, name)[1]
+                if name.casefold() not in map(str.casefold, df.columns):
+                    raise InputError(f'"{name}" is a field of a struct. Select it as a column.')
         first = self._types[self.names[0]] if self.names else None
         self._is_ml_vector = isinstance(first, VectorUDT)
         self.is_vector = self._is_ml_vector or isinstance(first, T.ArrayType)

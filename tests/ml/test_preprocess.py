@@ -31,6 +31,11 @@ def x():
     return np.random.default_rng(0).lognormal(size=(60, 3)) * [1, -1000, 0.01]
 
 
+def test_a_field_of_a_struct_is_refused(spark):
+    with pytest.raises(InputError, match="field of a struct"):
+        Preprocessor(inputCols=["s.id"]).fit(spark.range(2).selectExpr("struct(id) s"))
+
+
 def test_columns_are_found_in_any_letter_case(spark):
     df = spark.createDataFrame([(0, 1), (1, 3)], ["id", "age"])
     assert prepared(df, inputCols=["Age"], scale="standard")[1].tolist() == [[-1], [1]]
