@@ -104,9 +104,11 @@ def _by_score(lengths: _Lengths, allowed: range) -> _Ranking:
 
 def _by_knee(lengths: _Lengths, plain: _Ranking) -> _Ranking | None:
     """For a score that is still falling: by how far the curve sags below its chord."""
+    if not plain.still_falling:
+        return None
     curve = np.array([lengths.score(k) for k in range(1, max(plain.order) + 1)])
     sag = np.linspace(curve[0], curve[-1], len(curve)) - curve
-    if not plain.still_falling or sag.max() <= _KNEE_DEPTH * abs(curve[0] - curve[-1]):
+    if sag.max() <= _KNEE_DEPTH * abs(curve[0] - curve[-1]):
         return None
     order = (1 + np.argsort(-sag, kind="stable")).tolist()
     return plain._replace(criterion=_KNEE, order=[k for k in order if k in plain.scores])

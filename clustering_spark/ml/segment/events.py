@@ -184,7 +184,8 @@ def _typed(events: DataFrame, options: SegmentOptions) -> DataFrame:
             raise InputError(f'Column "{name}" holds {kind.simpleString()}, not {role}s. Cast it.')
         numbers[role] = F.expr(f"nanvl({number}, null)")
         numbers[f"stray_{role}"] = F.expr(f"if({number} is null, string(raw_{role}), null)")
-        numbers[f"is_plain_{role}"] = F.expr(f"{plain} is not null")
+        if role == "time":
+            numbers["is_plain_time"] = F.expr(f"{plain} is not null")
     rows = events.select([value.alias(name) for name, value in raw.items()])
     return rows.withColumns(numbers) if numbers else rows
 
