@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import fcluster
 
 from benchmarks.harness import Bench, blobs
 from clustering_spark import AgglomerativeClustering
-from clustering_spark.local.tree.linkage import Leaves, link
+from clustering_spark.algorithms.agglomerative.linkage import Leaves, link
 
 LINKAGES = ("ward", "single", "complete", "average")
 K = 20

@@ -12,10 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness import Bench, blobs
 from clustering_spark import DBSCAN
-from clustering_spark.local.dbscan.in_memory import dbscan
-from clustering_spark.local.dbscan.steps import Rule
-from clustering_spark.local.dbscan.tables import Points
-from clustering_spark.local.metrics import EARTH_RADIUS_KM
+from clustering_spark.algorithms.dbscan.in_memory import dbscan
+from clustering_spark.algorithms.dbscan.steps import Rule
+from clustering_spark.algorithms.dbscan.tables import Points
+from clustering_spark.core.metrics import EARTH_RADIUS_KM
 
 
 def uber(bench):

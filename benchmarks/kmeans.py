@@ -7,8 +7,8 @@ from sklearn.metrics import pairwise_distances_argmin_min
 
 from benchmarks.harness import Bench, as_vectors, blobs
 from clustering_spark import KMeans
-from clustering_spark.local.lloyd import Goal, lloyd
-from clustering_spark.local.rows import Block
+from clustering_spark.algorithms.kmeans.lloyd import Goal, lloyd
+from clustering_spark.core.rows import Block
 
 # Rows, features, blobs and their spread.
 WORKLOADS = {

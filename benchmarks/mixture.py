@@ -11,12 +11,12 @@ from sklearn.mixture import GaussianMixture as SklearnMixture
 
 from benchmarks.harness import Bench, as_vectors, blobs
 from clustering_spark import GaussianMixture
-from clustering_spark.local.mixture.covariance import COVARIANCES
-from clustering_spark.local.mixture.expectation import Density, expect
-from clustering_spark.local.mixture.maximisation import Maximiser
-from clustering_spark.local.mixture.model import Mixture
-from clustering_spark.local.rows import Block
-from clustering_spark.local.statistics import map_in_threads
+from clustering_spark.algorithms.mixture.covariance import COVARIANCES
+from clustering_spark.algorithms.mixture.expectation import Density, expect
+from clustering_spark.algorithms.mixture.maximisation import Maximiser
+from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.core.rows import Block
+from clustering_spark.core.statistics import map_in_threads
 
 K = 16
 KERNEL_ITERATIONS = 3

@@ -14,11 +14,11 @@ import pyspark
 
 from benchmarks.harness import Bench, blobs
 from clustering_spark import GaussianMixture, KMeans
-from clustering_spark.engine.blocks import Blocks
-from clustering_spark.local.lloyd import Assigner, assign_and_sum
-from clustering_spark.local.nearest import Centers
-from clustering_spark.local.scores import Sums
-from clustering_spark.params.common import FeatureOptions
+from clustering_spark.algorithms.kmeans.lloyd import Assigner, assign_and_sum
+from clustering_spark.core.nearest import Centers
+from clustering_spark.engine.spark.blocks import Blocks
+from clustering_spark.evaluate.scores import Sums
+from clustering_spark.stages.params import FeatureOptions
 
 DIM, K = 8, 16
 SMALL, LARGE = 4_000_000, 40_000_000

@@ -4,10 +4,10 @@ import json
 
 import clustering_spark
 from clustering_spark.app.commands import COMMANDS
-from clustering_spark.ml.stage import Stage
-from clustering_spark.params.common import ClusterOptions
-from clustering_spark.params.declare import declarations
-from clustering_spark.params.job import JobOptions
+from clustering_spark.app.params import JobOptions
+from clustering_spark.stages.declare import declarations
+from clustering_spark.stages.params import ClusterOptions
+from clustering_spark.stages.stage import Stage
 
 
 def table(first_column, declared, name):

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from clustering_spark.engine.blocks import Collected
-from clustering_spark.local.rows import Block
-from clustering_spark.local.statistics import map_in_threads
-from clustering_spark.local.survey import Survey, survey_blocks
+from clustering_spark.core.rows import Block
+from clustering_spark.core.statistics import map_in_threads
+from clustering_spark.core.survey import Survey, survey_blocks
+from clustering_spark.engine.spark.blocks import Collected
 
 
 def blobs(rows, dim, k, spread=10.0, seed=0):

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clustering_spark.engine.blocks import Rows
+from clustering_spark.algorithms.kmeans.model import Sensitivity
+from clustering_spark.algorithms.kmeans.seeding import make_rng
+from clustering_spark.core.rows import Features, Floats, Ints, row_bytes
+from clustering_spark.core.sample import Sample
+from clustering_spark.core.survey import Survey
 from clustering_spark.engine.progress import report
 from clustering_spark.engine.sampling import draw_sample
+from clustering_spark.engine.spark.blocks import Rows
 from clustering_spark.errors import InputError, format_bytes
-from clustering_spark.local.kmeans_model import Sensitivity
-from clustering_spark.local.rows import Features, Floats, Ints, row_bytes
-from clustering_spark.local.sample import Sample
-from clustering_spark.local.seeding import make_rng
-from clustering_spark.local.survey import Survey
-from clustering_spark.params.common import IterativeOptions
+from clustering_spark.stages.params import IterativeOptions
 
 # A pass returns about one model's worth, and Spark's default limit on a result is 1 GiB.
 LARGEST_MODEL_BYTES = 768 << 20

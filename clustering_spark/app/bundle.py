@@ -12,12 +12,12 @@ from importlib import metadata
 from pathlib import Path
 
 import clustering_spark
+from clustering_spark.app.bundle_params import BundleOptions
 from clustering_spark.app.options import Request
 from clustering_spark.app.session import NATIVE, Session
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.engine.progress import Progress
 from clustering_spark.errors import InputError, SetupError, format_bytes
-from clustering_spark.params.bundle import BundleOptions
 
 _PROJECT = "clustering-spark"
 _SCRIPT, _ZIP, _ARCHIVE = "cluster.py", "clustering_spark.zip", "clustering_spark_env.tar.gz"

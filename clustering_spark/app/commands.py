@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from clustering_spark.params.agglomerative import AgglomerativeOptions
-from clustering_spark.params.bundle import BundleOptions
-from clustering_spark.params.dbscan import DBSCANOptions
-from clustering_spark.params.declare import Declaration, Options, declarations
-from clustering_spark.params.job import FitOptions, PredictOptions, RefitOptions
-from clustering_spark.params.kmeans import KMeansOptions
-from clustering_spark.params.mixture import MixtureOptions
-from clustering_spark.params.segment import SegmentJobOptions, SegmentOptions
+from clustering_spark.algorithms.agglomerative.params import AgglomerativeOptions
+from clustering_spark.algorithms.dbscan.params import DBSCANOptions
+from clustering_spark.algorithms.kmeans.params import KMeansOptions
+from clustering_spark.algorithms.mixture.params import MixtureOptions
+from clustering_spark.app.bundle_params import BundleOptions
+from clustering_spark.app.params import FitOptions, PredictOptions, RefitOptions
+from clustering_spark.segments.params import SegmentJobOptions, SegmentOptions
+from clustering_spark.stages.declare import Declaration, Options, declarations
 
 # A job's names for the columns that a model adds.
 _ADDED_COLUMNS = {

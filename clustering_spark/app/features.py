@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from clustering_spark.app.columns import choose_features, find_column
 from clustering_spark.app.job import Job
 from clustering_spark.app.label import free_name
 from clustering_spark.app.options import Request
-from clustering_spark.app.reading import Input
 from clustering_spark.errors import InputError, listed
-from clustering_spark.params.metrics import check_names
-from clustering_spark.params.preprocess import PreprocessOptions, Scale
+from clustering_spark.io.reading import Input
+from clustering_spark.prepare.columns import choose_features, find_column
+from clustering_spark.prepare.params import PreprocessOptions, Scale
+from clustering_spark.stages.metrics import check_names
 
 _SHOWN_FEATURES = 30
 _SCALED = {

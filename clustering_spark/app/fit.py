@@ -8,7 +8,6 @@ from pyspark.sql import functions as F
 
 import clustering_spark
 from clustering_spark.app import refit
-from clustering_spark.app.columns import find_column
 from clustering_spark.app.features import plan_features
 from clustering_spark.app.job import Job, open_job
 from clustering_spark.app.label import (
@@ -21,18 +20,20 @@ from clustering_spark.app.label import (
     source_columns,
 )
 from clustering_spark.app.options import Request
-from clustering_spark.app.reading import Input
-from clustering_spark.app.report import Subject, explain
+from clustering_spark.app.report import explain
 from clustering_spark.app.resume import resumable
 from clustering_spark.app.saved import SavedModel, claim_with_start
 from clustering_spark.app.session import Session
 from clustering_spark.app.starts import given_start
 from clustering_spark.app.terminal import Terminal
+from clustering_spark.core.choice import in_words
 from clustering_spark.engine.progress import report
-from clustering_spark.local.choice import in_words
-from clustering_spark.ml.preprocess import Preprocessor, PreprocessorModel
-from clustering_spark.ml.preprocess_sql import Source
-from clustering_spark.params.preprocess import PreprocessOptions
+from clustering_spark.explain.subject import Subject
+from clustering_spark.io.reading import Input
+from clustering_spark.prepare.columns import find_column
+from clustering_spark.prepare.estimator import Preprocessor, PreprocessorModel
+from clustering_spark.prepare.params import PreprocessOptions
+from clustering_spark.prepare.sql import Source
 
 # Above this many numbers the centres are in model/ alone.
 _MAX_CENTER_VALUES = 1_000_000

@@ -14,17 +14,17 @@ from pyspark.errors import IllegalArgumentException
 from pyspark.sql import SparkSession
 
 from clustering_spark import __version__
-from clustering_spark.app import overlap
-from clustering_spark.app.folder import RunFolder, leave_reason, staged_run
 from clustering_spark.app.options import PATHS, Request, with_flags
-from clustering_spark.app.reading import Input, explain_failure, read_input, redact
 from clustering_spark.app.session import Session
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import log, report, watching
-from clustering_spark.engine.sharing import is_shared
+from clustering_spark.engine.spark.sharing import is_shared
 from clustering_spark.errors import InputError
-from clustering_spark.params.reading import ReadOptions
+from clustering_spark.io import overlap
+from clustering_spark.io.folder import RunFolder, leave_reason, staged_run
+from clustering_spark.io.params import ReadOptions
+from clustering_spark.io.reading import Input, explain_failure, read_input, redact
 
 
 @dataclass

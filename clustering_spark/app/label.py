@@ -5,18 +5,18 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from clustering_spark.app.assignments import as_list, make_room, write_rows
-from clustering_spark.app.columns import match_columns
 from clustering_spark.app.commands import added_columns
 from clustering_spark.app.job import Job
-from clustering_spark.app.reading import Input
 from clustering_spark.app.tally import Tally, count_missing, tally
 from clustering_spark.engine.files import literal
 from clustering_spark.engine.progress import report
 from clustering_spark.errors import InputError
-from clustering_spark.ml.preprocess import PreprocessorModel
-from clustering_spark.ml.preprocess_sql import Source
-from clustering_spark.params.preprocess import PreprocessOptions
+from clustering_spark.io.assignments import as_list, make_room, write_rows
+from clustering_spark.io.reading import Input
+from clustering_spark.prepare.columns import match_columns
+from clustering_spark.prepare.estimator import PreprocessorModel
+from clustering_spark.prepare.params import PreprocessOptions
+from clustering_spark.prepare.sql import Source
 
 _SHOWN_CLUSTERS = 30
 _SHOWN_COLUMNS = 12

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from clustering_spark.app.options import parse
+from clustering_spark.app.params import JobOptions
 from clustering_spark.app.session import Session, explain_crash
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.errors import InputError, SetupError
-from clustering_spark.params.job import JobOptions
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

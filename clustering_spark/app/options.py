@@ -11,8 +11,8 @@ from typing import Any, NoReturn, get_args, get_origin
 from clustering_spark import __version__
 from clustering_spark.app.commands import COMMANDS, Command
 from clustering_spark.errors import InputError, suggest
-from clustering_spark.params.declare import Declaration, Options, declarations
-from clustering_spark.params.reading import REPEATED
+from clustering_spark.io.params import REPEATED
+from clustering_spark.stages.declare import Declaration, Options, declarations
 
 if sys.version_info >= (3, 11):
     import tomllib

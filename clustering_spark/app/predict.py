@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from clustering_spark.app import drift, segment
+from clustering_spark.app import segment
 from clustering_spark.app.job import Job, open_job
 from clustering_spark.app.label import (
     check_missing,
@@ -13,11 +13,12 @@ from clustering_spark.app.label import (
     source_columns,
 )
 from clustering_spark.app.options import Request
-from clustering_spark.app.report import Subject
 from clustering_spark.app.saved import SavedModel, algorithm_of, find_model
 from clustering_spark.app.session import Session
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.errors import InputError
+from clustering_spark.explain import drift
+from clustering_spark.explain.subject import Subject
 
 
 def run(request: Request, session: Session, terminal: Terminal) -> None:

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from clustering_spark.app import drift
-from clustering_spark.app.columns import choose_features
 from clustering_spark.app.features import fill_of, find_columns
 from clustering_spark.app.job import Job
 from clustering_spark.app.label import Labelled, source_columns
 from clustering_spark.app.options import Request
-from clustering_spark.app.reading import Input
 from clustering_spark.app.saved import SavedModel
 from clustering_spark.app.starts import POINTS
-from clustering_spark.engine.columns import column
 from clustering_spark.engine.progress import report
+from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
-from clustering_spark.ml.preprocess import PreprocessorModel
+from clustering_spark.explain import drift
+from clustering_spark.io.reading import Input
+from clustering_spark.prepare.columns import choose_features
+from clustering_spark.prepare.estimator import PreprocessorModel
 
 # The earlier model's parameters that hold unless they are given again, and those that must hold.
 _INHERITED = ("weightCol", "outlierFraction", "regCovar")

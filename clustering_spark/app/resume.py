@@ -19,8 +19,8 @@ from clustering_spark.app.job import Job
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.runner import State, checkpointing
 from clustering_spark.errors import InputError
-from clustering_spark.ml.preprocess import PreprocessorModel
-from clustering_spark.ml.storage import read_arrays, unless_damaged, write_arrays
+from clustering_spark.prepare.estimator import PreprocessorModel
+from clustering_spark.stages.storage import read_arrays, unless_damaged, write_arrays
 
 FORMAT_VERSION = 1
 # The most of a fit's time that goes into saving it. Slow passes are all saved, quick ones seldom.

@@ -11,12 +11,12 @@ from pyspark.sql import SparkSession
 
 import clustering_spark
 from clustering_spark.app.commands import COMMANDS
-from clustering_spark.app.folder import FORMAT_VERSION, SUMMARY, finish_swap, to_json
 from clustering_spark.app.job import Job, locate
 from clustering_spark.engine.files import Location
 from clustering_spark.errors import InputError
-from clustering_spark.ml.preprocess import PreprocessorModel
-from clustering_spark.ml.storage import check_version, unless_damaged
+from clustering_spark.io.folder import FORMAT_VERSION, SUMMARY, finish_swap, to_json
+from clustering_spark.prepare.estimator import PreprocessorModel
+from clustering_spark.stages.storage import check_version, unless_damaged
 
 _JOB = "job.json"
 _PROFILE_KEYS = {"rows", "rows_clustered", "shares", "noise_share", "missing_rates", "column_stats"}

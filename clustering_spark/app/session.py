@@ -12,9 +12,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from clustering_spark.app.params import FitOptions
 from clustering_spark.errors import SetupError
 from clustering_spark.machine import memory_bytes
-from clustering_spark.params.job import FitOptions
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -103,7 +103,7 @@ def _start(options: Any) -> "SparkSession":
     spark = SparkSession(SparkContext(conf=conf, gateway=gateway))
     loader.join()
     if is_local and isinstance(options, FitOptions):
-        from clustering_spark.engine.workers import warm_up
+        from clustering_spark.engine.spark.workers import warm_up
 
         warm_up(spark)
     if find_spec("pyspark.logger"):

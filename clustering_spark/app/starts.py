@@ -6,7 +6,7 @@ import numpy as np
 
 from clustering_spark.app.options import Request
 from clustering_spark.errors import InputError
-from clustering_spark.ml.preprocess import PreprocessorModel
+from clustering_spark.prepare.estimator import PreprocessorModel
 
 POINTS = ("initialCenters", "initialMeans")
 

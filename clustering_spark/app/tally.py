@@ -8,13 +8,13 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from clustering_spark.app.reading import ColumnInfo
-from clustering_spark.engine.batches import reduce_batches
-from clustering_spark.engine.columns import quoted
-from clustering_spark.local.report.profile import SKIPPED, count_and_sum
-from clustering_spark.local.rows import NOISE
-from clustering_spark.ml.preprocess import PreprocessorModel
-from clustering_spark.ml.preprocess_sql import Source, text_literal
+from clustering_spark.core.rows import NOISE
+from clustering_spark.engine.spark.batches import reduce_batches
+from clustering_spark.engine.spark.columns import quoted
+from clustering_spark.explain.profile import SKIPPED, count_and_sum
+from clustering_spark.io.reading import ColumnInfo
+from clustering_spark.prepare.estimator import PreprocessorModel
+from clustering_spark.prepare.sql import Source, text_literal
 
 # The clusters whose sizes are listed, and the columns whose mean and deviation are followed.
 MAX_LISTED = 10_000

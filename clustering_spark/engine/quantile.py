@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clustering_spark.engine.blocks import Rows
-from clustering_spark.local.histogram import Binning, fill_histogram
-from clustering_spark.local.lloyd import first_beyond, trimmed_reach
-from clustering_spark.local.rows import Features, Floats
+from clustering_spark.algorithms.kmeans.lloyd import first_beyond, trimmed_reach
+from clustering_spark.core.histogram import Binning, fill_histogram
+from clustering_spark.core.rows import Features, Floats
+from clustering_spark.engine.spark.blocks import Rows
 
 
 def upper_quantile(rows: Rows, values: Callable[[Features], Floats], fraction: float) -> float:

@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from clustering_spark.engine.blocks import Rows
 from clustering_spark.engine.progress import report
+from clustering_spark.engine.spark.blocks import Rows
 
 Model = TypeVar("Model")
 Statistics = TypeVar("Statistics")

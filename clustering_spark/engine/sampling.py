@@ -1,8 +1,8 @@
 """Draw a weighted sample by hash, so that partitioning and row order cannot change it."""
 
-from clustering_spark.engine.blocks import Rows
-from clustering_spark.local.sample import Sample
-from clustering_spark.local.survey import Importance, SamplePlan, sample_blocks
+from clustering_spark.core.sample import Sample
+from clustering_spark.core.survey import Importance, SamplePlan, sample_blocks
+from clustering_spark.engine.spark.blocks import Rows
 
 
 def draw_sample(rows: Rows, size: int, seed: int, importance: Importance | None = None) -> Sample:

@@ -7,18 +7,18 @@ import pytest
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
-from clustering_spark.engine import arrow_cache, passes
-from clustering_spark.engine import blocks as engine
-from clustering_spark.engine.batches import reduce_batches
-from clustering_spark.engine.blocks import Blocks
-from clustering_spark.engine.columns import features_column
+from clustering_spark.algorithms.kmeans.lloyd import Assigner, assign_and_sum
+from clustering_spark.core.nearest import Centers
+from clustering_spark.core.rows import dense, is_sparse
+from clustering_spark.core.statistics import NamedSums
 from clustering_spark.engine.quantile import upper_quantile
+from clustering_spark.engine.spark import arrow_cache, passes
+from clustering_spark.engine.spark import blocks as engine
+from clustering_spark.engine.spark.batches import reduce_batches
+from clustering_spark.engine.spark.blocks import Blocks
+from clustering_spark.engine.spark.columns import features_column
 from clustering_spark.errors import InputError
-from clustering_spark.local.lloyd import Assigner, assign_and_sum
-from clustering_spark.local.nearest import Centers
-from clustering_spark.local.rows import dense, is_sparse
-from clustering_spark.local.statistics import NamedSums
-from clustering_spark.params.common import FeatureOptions
+from clustering_spark.stages.params import FeatureOptions
 from tests.helpers import blobs, frame, in_memory
 
 PLAIN, WEIGHTED = FeatureOptions(), FeatureOptions(weightCol="weight")

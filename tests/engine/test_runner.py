@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from clustering_spark.algorithms.kmeans import fit_kmeans
-from clustering_spark.algorithms.mixture import fit_mixture
+from clustering_spark.algorithms.kmeans.fit import fit_kmeans
+from clustering_spark.algorithms.kmeans.params import KMeansOptions
+from clustering_spark.algorithms.mixture.fit import fit_mixture
+from clustering_spark.algorithms.mixture.params import MixtureOptions
 from clustering_spark.engine.progress import watching
 from clustering_spark.engine.runner import checkpointing
-from clustering_spark.params.kmeans import KMeansOptions
-from clustering_spark.params.mixture import MixtureOptions
 from tests.helpers import blobs, in_memory
 
 

@@ -5,10 +5,11 @@ import io
 from typing import Any
 
 from clustering_spark.app import report
-from clustering_spark.app.assignments import spreadsheet_text
 from clustering_spark.app.job import Job
-from clustering_spark.ml.segment import SegmenterModel
-from clustering_spark.ml.segment.events import EventLog
+from clustering_spark.explain.subject import Subject
+from clustering_spark.io.assignments import spreadsheet_text
+from clustering_spark.segments.events import EventLog
+from clustering_spark.segments.model import SegmenterModel
 
 _ON_A_CARD = 4
 
@@ -16,7 +17,7 @@ _ON_A_CARD = 4
 def explain(job: Job, model: SegmenterModel, log: EventLog, summary: dict[str, Any]) -> None:
     segments, clusters = summary["segments"], model.clusters
     (job.folder.staged / "profiles.csv").write_bytes(_profiles_csv(segments))
-    subject = report.Subject(
+    subject = Subject(
         clusters.transform(model.copy().setUser("user").userVectors(log)),
         clusters,
         names=model.featureNames(),

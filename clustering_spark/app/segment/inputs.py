@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from clustering_spark.app import overlap
-from clustering_spark.app.columns import find_column
 from clustering_spark.app.commands import COMMANDS
 from clustering_spark.app.job import Job, locate
-from clustering_spark.app.reading import Input, read_input
-from clustering_spark.engine.columns import column
+from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
-from clustering_spark.params.reading import ReadOptions
-from clustering_spark.params.segment import SegmentOptions
+from clustering_spark.io import overlap
+from clustering_spark.io.params import ReadOptions
+from clustering_spark.io.reading import Input, read_input
+from clustering_spark.prepare.columns import find_column
+from clustering_spark.segments.params import SegmentOptions
 
 
 class Inputs(NamedTuple):

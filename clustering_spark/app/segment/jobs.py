@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from clustering_spark.app import drift
-from clustering_spark.app.assignments import as_list, write_rows
 from clustering_spark.app.commands import added_columns
 from clustering_spark.app.job import Job, open_job
 from clustering_spark.app.label import room_for, show_clusters
@@ -15,13 +13,16 @@ from clustering_spark.app.segment.inputs import read_inputs
 from clustering_spark.app.session import Session
 from clustering_spark.app.tally import Tally
 from clustering_spark.app.terminal import Terminal
-from clustering_spark.engine.columns import column
+from clustering_spark.core.choice import in_words
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import report
+from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
-from clustering_spark.local.choice import in_words
-from clustering_spark.ml.segment import Segmenter, SegmenterModel
-from clustering_spark.ml.segment.events import EventLog
+from clustering_spark.explain import drift
+from clustering_spark.io.assignments import as_list, write_rows
+from clustering_spark.segments.estimator import Segmenter
+from clustering_spark.segments.events import EventLog
+from clustering_spark.segments.model import SegmenterModel
 
 
 def run(request: Request, session: Session, terminal: Terminal) -> None:

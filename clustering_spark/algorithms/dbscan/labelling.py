@@ -1,0 +1,86 @@
+"""A row's label is that of the nearest core point within eps, so coordinates alone decide it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clustering_spark.algorithms.dbscan.index import Index, indexed
+from clustering_spark.algorithms.dbscan.regions import Regions
+from clustering_spark.algorithms.dbscan.tables import Cores, Nearest, dense_parts
+from clustering_spark.core.metrics import to_chord
+from clustering_spark.core.rows import Features, Ints
+
+# What rounding may do to a point on the unit sphere.
+_SPHERE_ROUNDING = 2e-15
+
+
+class Reach(NamedTuple):
+    eps: float
+    metric: str
+
+    @property
+    def rounding(self) -> float:
+        """Embedded points this close are the same point."""
+        return 0.0 if self.metric == "euclidean" else _SPHERE_ROUNDING
+
+    @property
+    def radius(self) -> float:
+        """eps between embedded points, capped beyond any distance so that it can be squared."""
+        return min(to_chord(self.eps, self.metric), 1e130) + self.rounding
+
+
+class CoreIndex(NamedTuple):
+    points: Index
+    clusters: Ints
+
+    @classmethod
+    def of(cls, cores: Cores) -> "CoreIndex":
+        index, ordered = indexed(cores)
+        return cls(index, ordered.cluster.astype(np.int64))
+
+
+@dataclass(frozen=True)
+class CoreLabeller:
+    indexes: Iterable[CoreIndex]  # It is gone through again for each batch of rows.
+    reach: Reach
+
+    def __call__(self, x: Features) -> dict[str, Any]:
+        clusters, squared = [np.empty(0, int)], [np.empty(0)]
+        for part in dense_parts(x):
+            best = self.nearest(part)
+            clusters.append(best.cluster)
+            squared.append(best.squared)
+        prediction = np.concatenate(clusters).astype(np.int32)
+        is_core = (np.concatenate(squared) <= self.reach.rounding**2) & (prediction >= 0)
+        return {"prediction": prediction, "is_core": is_core}
+
+    def nearest(self, x: Features) -> Nearest:
+        best = Nearest.none(x, self.reach.radius)
+        for points, clusters in self.indexes:
+            points.find_nearest(clusters, best)
+            if not best.squared.any():
+                break
+        return best
+
+
+@dataclass(frozen=True)
+class RegionLabeller:
+    regions: Regions
+
+    def __call__(self, x: Features) -> dict[str, Any]:
+        homes = [self.regions.homes(part) for part in dense_parts(x)]
+        return {"region": np.concatenate([np.empty(0, int), *homes])}
+
+
+def pack(cores: Cores, size: int) -> Iterator[bytes]:
+    """Chunks of about `size` bytes: little-endian doubles, each point followed by its cluster."""
+    rows = np.column_stack(cores).astype("<f8", copy=False)
+    step = max(1, size // (8 * rows.shape[1]))
+    return (rows[start : start + step].tobytes() for start in range(0, len(rows), step))
+
+
+def unpack(chunks: Iterable[bytes], dim: int) -> Cores:
+    rows = np.frombuffer(b"".join(chunks), "<f8").reshape(-1, dim + 1)
+    return Cores(rows[:, :-1].copy(), rows[:, -1].astype(np.int32))

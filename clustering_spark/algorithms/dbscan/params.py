@@ -1,0 +1,68 @@
+"""The parameters of DBSCAN."""
+
+from dataclasses import dataclass
+
+from clustering_spark.errors import InputError
+from clustering_spark.stages.declare import Auto, option
+from clustering_spark.stages.metrics import Metric
+from clustering_spark.stages.params import ClusterOptions
+
+# Distances are compared as squares, and the square of anything smaller is zero.
+SMALLEST_EPS = 1e-150
+
+
+@dataclass(frozen=True, kw_only=True)
+class DBSCANOptions(ClusterOptions):
+    eps: float | Auto = option(
+        "auto",
+        'Rows at most this far apart are neighbours (kilometres for haversine), or "auto" to '
+        "choose it.",
+        above=0,
+    )
+    minPts: int = option(
+        5, "A row is core if it has this many neighbours, itself included.", at_least=1
+    )
+    metric: Metric | None = option(
+        None,
+        "The distance. Haversine takes latitude, then longitude, in degrees. By default "
+        "Euclidean, but columns named as latitude and longitude must be given one.",
+    )
+    sampleFraction: float = option(
+        1.0,
+        "The share of rows that may become core. Below 1 the result is approximate.",
+        above=0,
+        at_most=1,
+    )
+    isCoreCol: str | None = option(None, "If set, a column that says whether the row is core.")
+    neighborCurve: bool = option(
+        False,
+        "Put the curve of distances to the minPts-th neighbour in the summary, at the cost of a "
+        'pass. With eps "auto" it is always there.',
+    )
+    maxRegionRows: int | None = option(
+        None,
+        "The most distinct rows that a task works on at once. By default a million, and fewer "
+        "for wide rows.",
+        at_least=1,
+    )
+    maxBroadcastRows: int | None = option(
+        None,
+        "A model with more core rows than this stays on the executors as a table. By default "
+        "as many as fit in 128 MiB.",
+        at_least=0,
+    )
+
+    @property
+    def distance(self) -> str:
+        return self.metric or "euclidean"
+
+    def validate(self) -> None:
+        if self.eps == "auto":
+            return
+        if self.eps < SMALLEST_EPS:
+            raise InputError(f"eps must be at least {SMALLEST_EPS}. Scale the features up.")
+        if self.metric == "cosine" and self.eps > 2:
+            raise InputError(
+                f"eps is {self.eps:g}, but cosine distance (1 - cosine similarity) is at most 2. "
+                "For a similarity of at least 0.9, set eps to 0.1."
+            )

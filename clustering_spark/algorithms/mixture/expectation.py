@@ -1,0 +1,232 @@
+"""The E-step: responsibilities, and the sufficient statistics that they weight."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.core.jit import jit, jit_fast
+from clustering_spark.core.rows import Block, Features, Floats, Ints, dense, frozen, is_sparse
+from clustering_spark.core.statistics import PerCluster
+
+# How many times a double's rounding the expanded form may lose: in a fit, and in a rough search.
+EXACT, ROUGH = 1e5, 1e10
+# Beyond this many terms, a product for each component is quicker than the expanded form.
+_TERMS_A_FEATURE = 24
+_TILE_VALUES, _SPARSE_TILE_VALUES = 160_000, 1_000_000
+# Responsibilities below this change no sum, and would slow the products as denormals.
+_NEGLIGIBLE = 1e-18
+
+
+@dataclass
+class Expected(PerCluster):
+    """Sums over all rows, weighted by responsibility. Moments are about each current mean."""
+
+    rows: Floats  # Those for which the component is the likeliest.
+    log_likelihood: Floats  # Of those rows.
+    weight: Floats
+    first: Floats
+    second: Floats
+
+
+class _Tile(NamedTuple):
+    rows: slice
+    columns: Floats  # (d, n): the rows, transposed. Empty if no component needs them.
+    terms: Features  # (terms, n): 1, each feature less the origin, and products of those.
+    labels: Ints
+    responsibilities: Floats  # (k, n)
+    log_density: Floats
+
+
+class Density:
+    """A mixture, prepared for rows.
+
+    A log density is a quadratic in the row. With the row's terms written out once, all densities
+    are one matrix product and all moments another. That form cancels for a component that lies
+    far from the origin for its width, so such a component is worked about its own mean.
+    """
+
+    def __init__(self, mixture: Mixture, loss: float = EXACT) -> None:
+        kind, d = mixture.kind, mixture.dim
+        self.kind, self.means = kind, mixture.means
+        factors = mixture.factors()
+        with np.errstate(divide="ignore"):
+            log_scale = np.log(kind.variances(factors)).sum(axis=1) + np.log(mixture.weights)
+        self._log_scale = log_scale - d / 2 * math.log(2 * math.pi)
+        self._origin = np.median(mixture.means, axis=0)
+        # Zero serves as well where it lies among the rows, and keeps sparse rows sparse.
+        self._origin[self._origin**2 < mixture.pooled_variances()] = 0
+        self._expanded = np.zeros(mixture.k, np.bool_)
+        if kind.count(1, d) <= _TERMS_A_FEATURE * d:
+            self._expand(mixture, kind.precision(factors), loss)
+        self._direct = {int(j): factors[j] for j in np.flatnonzero(~self._expanded)}
+
+    def __call__(self, x: Features) -> dict[str, Any]:
+        """Label rows."""
+        n = x.shape[0]
+        labels, log_density = np.empty(n, np.int32), np.empty(n)
+        probability = np.empty((n, len(self.means)))
+        for tile in self._tiles(x):
+            labels[tile.rows], log_density[tile.rows] = tile.labels, tile.log_density
+            probability[tile.rows] = tile.responsibilities.T
+        return {"prediction": labels, "probability": probability, "logDensity": log_density}
+
+    def sum_over(self, blocks: Iterable[Block]) -> Expected:
+        k, d = self.means.shape
+        shape = self.kind.working_shape(k, d)
+        sums = Expected(np.zeros(k), np.zeros(k), np.zeros(k), np.zeros((k, d)), np.zeros(shape))
+        term_sums: Any = 0.0
+        for x, w in blocks:
+            for tile in self._tiles(x):
+                weighted = tile.responsibilities
+                weighted *= w[tile.rows]
+                sums.rows += np.bincount(tile.labels, minlength=k)
+                sums.log_likelihood += np.bincount(tile.labels, w[tile.rows] * tile.log_density, k)
+                if len(self._direct) < k:
+                    term_sums += weighted @ tile.terms.T
+                for j in self._direct:
+                    self._add_directly(sums, j, tile.columns, weighted[j])
+        if np.ndim(term_sums):
+            self._add_terms(sums, term_sums[self._expanded])
+        return sums
+
+    def _expand(self, mixture: Mixture, precisions: Floats, loss: float) -> None:
+        kind = self.kind
+        offsets = mixture.means - self._origin
+        extent = np.abs(offsets) + np.sqrt(kind.variances(mixture.covariances))
+        # Either form loses a rounding or so in each feature.
+        lost = (extent * kind.times(np.abs(precisions), extent)).sum(axis=1)
+        self._expanded = lost < loss + 4 * mixture.dim
+        linear = kind.times(precisions, offsets)
+        constant = self._log_scale - (linear * offsets).sum(axis=1) / 2
+        self._coefficients = np.column_stack([constant, linear, -kind.pack(precisions) / 2])
+        self._coefficients[~self._expanded] = 0
+        self._pairs = tuple(np.ascontiguousarray(side) for side in kind.pairs(mixture.dim))
+
+    def _tiles(self, x: Features) -> Iterator[_Tile]:
+        only_squares = not self._direct and len(self._pairs[0]) == x.shape[1]
+        parts = self._sparse_logs(x) if is_sparse(x) and only_squares else self._dense_logs(x)
+        for where, columns, terms, logs in parts:
+            labels, highest = _subtract_highest(logs)
+            # NumPy's exp uses SIMD, and numba's does not.
+            total = _normalise(np.exp(logs, out=logs))
+            yield _Tile(where, columns, terms, labels, logs, highest + np.log(total))
+
+    def _sparse_logs(self, x: Features) -> Iterator[tuple[slice, Floats, Features, Floats]]:
+        step = 1 + _SPARSE_TILE_VALUES // len(self.means)
+        for start in range(0, x.shape[0], step):
+            rows = x[start : start + step]
+            ones = sparse.csr_array(np.ones((rows.shape[0], 1)))
+            moved = rows - ones @ sparse.csr_array(self._origin[None])
+            terms = sparse.hstack([ones, moved, moved.multiply(moved)], format="csr").T
+            logs = np.ascontiguousarray(self._coefficients @ terms)
+            yield slice(start, start + step), np.empty(0), terms, logs
+
+    def _dense_logs(self, x: Features) -> Iterator[tuple[slice, Floats, Features, Floats]]:
+        k, d = self.means.shape
+        any_expanded = len(self._direct) < k
+        width = self._coefficients.shape[1] if any_expanded else d
+        step = min(1024, max(32, _TILE_VALUES // max(width, k) // 16 * 16))
+        for start in range(0, x.shape[0], step):
+            rows = frozen(dense(x[start : start + step]))
+            terms = columns = np.empty(0)
+            if any_expanded:
+                terms = _write_terms(rows, self._origin, *self._pairs)
+                logs = self._coefficients @ terms
+            else:
+                logs = np.empty((k, len(rows)))
+            if self._direct:
+                columns = np.ascontiguousarray(rows.T)
+            for j, factor in self._direct.items():
+                white = self.kind.whiten(factor, columns - self.means[j, :, None])
+                logs[j] = self._log_scale[j] - np.einsum("ij,ij->j", white, white) / 2
+            yield slice(start, start + step), columns, terms, logs
+
+    def _add_directly(self, sums: Expected, j: int, columns: Floats, weights: Floats) -> None:
+        offsets, total = _weighted_offsets(columns, self.means[j], weights, sums.first[j])
+        if total:
+            sums.weight[j] += total
+            sums.second[j] += self.kind.scatter(offsets)
+
+    def _add_terms(self, sums: Expected, term_sums: Floats) -> None:
+        """Move sums of terms about the origin to each component's mean."""
+        d, outer = self.means.shape[1], self.kind.outer
+        offsets = self.means[self._expanded] - self._origin
+        weight, about_origin = term_sums[:, 0], term_sums[:, 1 : 1 + d]
+        first = about_origin - weight[:, None] * offsets
+        second = self.kind.unpack(term_sums[:, 1 + d :], d)
+        sums.weight[self._expanded] = weight
+        sums.first[self._expanded] = first
+        sums.second[self._expanded] = second - outer(about_origin, offsets) - outer(offsets, first)
+
+
+def expect(blocks: Iterable[Block], density: Density) -> Expected:
+    return density.sum_over(blocks)
+
+
+@jit
+def _write_terms(x: Floats, origin: Floats, first: Ints, second: Ints) -> Floats:
+    n, d = x.shape
+    terms = np.empty((1 + d + len(first), n))
+    terms[0] = 1
+    # Eight rows at a time fill a cache line of each term.
+    for start in range(0, n, 8):
+        for j in range(d):
+            for i in range(start, min(start + 8, n)):
+                terms[1 + j, np.uint32(i)] = x[np.uint32(i), j] - origin[j]
+    for pair in range(len(first)):
+        product, a, b = terms[1 + d + pair], terms[1 + first[pair]], terms[1 + second[pair]]
+        for i in range(n):
+            product[i] = a[i] * b[i]
+    return terms
+
+
+@jit
+def _subtract_highest(logs: Floats) -> tuple[Ints, Floats]:
+    k, n = logs.shape
+    labels, highest = np.zeros(n, np.int32), np.full(n, -1e308)
+    for j in range(k):
+        for i in range(n):
+            labels[i] = j if logs[j, i] > highest[i] else labels[i]
+            highest[i] = max(highest[i], logs[j, i])
+    for j in range(k):
+        for i in range(n):
+            # Far below this, exp takes a slow path.
+            logs[j, i] = max(-100.0, logs[j, i] - highest[i])
+    return labels, highest
+
+
+@jit
+def _normalise(shares: Floats) -> Floats:
+    k, n = shares.shape
+    total = np.zeros(n)
+    for j in range(k):
+        for i in range(n):
+            total[i] += shares[j, i]
+    inverse = 1 / total
+    for j in range(k):
+        for i in range(n):
+            share = shares[j, i] * inverse[i]
+            shares[j, i] = share if share > _NEGLIGIBLE else 0.0
+    return total
+
+
+@jit_fast
+def _weighted_offsets(
+    columns: Floats, mean: Floats, weights: Floats, first: Floats
+) -> tuple[Floats, float]:
+    """Offsets of the rows that have weight, times its root. Adds their moment to `first`."""
+    kept = np.flatnonzero(weights).astype(np.uint32)
+    roots = np.sqrt(weights[kept])
+    offsets = np.empty((len(mean), len(kept)))
+    for j in range(len(mean)):
+        moment = 0.0
+        for i in range(len(kept)):
+            offsets[j, i] = roots[i] * (columns[j, kept[i]] - mean[j])
+            moment += roots[i] * offsets[j, i]
+        first[j] += moment
+    return offsets, weights.sum()

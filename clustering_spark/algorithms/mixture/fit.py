@@ -1,0 +1,169 @@
+"""Gaussian mixtures: search for a start on a weighted sample, then finish with EM on all rows."""
+
+import math
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from clustering_spark.algorithms.common import (
+    not_converged,
+    refuse_large_model,
+    row_counts,
+    too_few_rows,
+    weighted_sample,
+)
+from clustering_spark.algorithms.kmeans.seeding import make_rng
+from clustering_spark.algorithms.mixture.choose_k import choose_components
+from clustering_spark.algorithms.mixture.covariance import COVARIANCES
+from clustering_spark.algorithms.mixture.expectation import Density, Expected, expect
+from clustering_spark.algorithms.mixture.maximisation import Maximiser
+from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.algorithms.mixture.params import MixtureOptions
+from clustering_spark.algorithms.mixture.search import Attempt, Starter
+from clustering_spark.core.choice import Choice
+from clustering_spark.core.numbering import by_falling_size
+from clustering_spark.core.threads import single_threaded_blas
+from clustering_spark.engine.progress import report
+from clustering_spark.engine.runner import State, Step, run
+from clustering_spark.engine.spark.blocks import Rows
+from clustering_spark.errors import InputError
+
+_ARRAYS = ("weights", "means", "covariances")
+
+
+@dataclass(frozen=True)
+class MixtureFit:
+    mixture: Mixture
+    facts: dict[str, Any]
+
+
+def check_dim(options: MixtureOptions, dim: int) -> None:
+    kind, means = COVARIANCES[options.covarianceType], options.initialMeans
+    k = len(means) if means else options.largest_k
+    shape = kind.working_shape(k, dim)
+    refuse_large_model(
+        8 * (math.prod(shape) + k * dim),
+        f'{k:,} components with "{options.covarianceType}" covariances of {dim:,} features',
+        'Set covarianceType to "diag", or use fewer features.' if len(shape) > 2 else "Lower k.",
+    )
+    expected = {
+        "initialMeans": (k, dim),
+        "initialWeights": (k,),
+        "initialCovariances": kind.shape(k, dim),
+    }
+    for name, wanted in expected.items():
+        given = getattr(options, name)
+        found = np.array(given, dtype=object).shape
+        if given is not None and found != wanted:
+            raise InputError(f"{name} must have the shape {wanted}, not {found}.")
+    if options.initialWeights and min(options.initialWeights) <= 0:
+        raise InputError("Each of initialWeights must be above 0.")
+    if options.initialCovariances:
+        for number, given in enumerate(kind.expand(np.array(options.initialCovariances), k, dim)):
+            symmetric = np.allclose(given, given.T, rtol=1e-6, atol=1e-12 * np.abs(given).max())
+            if not symmetric or kind.factor(given) is None:
+                raise InputError(
+                    f"initialCovariances is not symmetric and positive definite for component "
+                    f"{number}. Correct it, or leave it out."
+                )
+
+
+def fit_mixture(rows: Rows, options: MixtureOptions) -> MixtureFit:
+    algorithm = ExpectationMaximisation(rows, options)
+    with single_threaded_blas():
+        outcome = run(algorithm, options.maxIter)
+    mixture, survey = outcome.model, rows.survey
+    sizes = row_counts(survey, outcome.statistics.rows, lambda x: Density(mixture)(x)["prediction"])
+    warnings = algorithm.choice.warnings if algorithm.choice else []
+    if not options.initialMeans:
+        order = by_falling_size(sizes, mixture.means)
+        mixture, sizes = mixture.take(order), sizes[order]
+        if options.k != "auto" and mixture.k < options.k:
+            warnings.append(too_few_rows(mixture.k, options.k))
+    elif moved := algorithm.maximise.moved:
+        warnings.append(f"The given components {moved} collapsed, and each took half of another.")
+    if not outcome.converged and options.tol > 0:
+        warnings.append(not_converged(options))
+    log_likelihood = outcome.history[-1]
+    facts = {
+        "sizes": sizes.tolist(),
+        "log_likelihood": log_likelihood,
+        # Weights count as repeats, but shares that sum to 1 are not one row.
+        "bic": mixture.bic(log_likelihood, max(survey.weight, survey.rows)),
+        "aic": mixture.aic(log_likelihood),
+        "warnings": warnings,
+        **outcome.describe(),
+        **(algorithm.choice.describe() if algorithm.choice else {}),
+    }
+    return MixtureFit(mixture, facts)
+
+
+class ExpectationMaximisation:
+    """A mixture as the runner sees it."""
+
+    objective_name = "log-likelihood"
+    maximise: Maximiser
+
+    def __init__(self, rows: Rows, options: MixtureOptions) -> None:
+        self.rows = rows
+        self.options = options
+        self.kind = COVARIANCES[options.covarianceType]
+        self.choice: Choice | None = None
+
+    def step(self, mixture: Mixture) -> Step[Mixture, Expected]:
+        """Share every row among the components, then fit each component to its shares."""
+        sums = self.rows.map_reduce(expect, Density(mixture), mixture.covariances.nbytes)
+        return Step(float(sums.log_likelihood.sum()), sums, self.maximise(mixture, sums))
+
+    def has_converged(self, previous: float, current: float) -> bool:
+        return abs(current - previous) < self.options.tol * self.rows.survey.weight
+
+    def freeze(self, mixture: Mixture) -> State:
+        arrays = {name: getattr(mixture, name) for name in _ARRAYS}
+        return {**arrays, **asdict(self.maximise), "choice": self.choice and asdict(self.choice)}
+
+    def thaw(self, state: State) -> Mixture:
+        self.choice = state["choice"] and Choice(**state["choice"])
+        self.maximise = Maximiser(**{f.name: state[f.name] for f in fields(Maximiser)})
+        return Mixture(self.kind, *(state[name] for name in _ARRAYS))
+
+    def start(self) -> Mixture:
+        options, survey = self.options, self.rows.survey
+        attempt = self._given() if options.initialMeans else self._searched()
+        row_weight = survey.weight / survey.rows
+        ridge, rescue = attempt.maximise.ridge, attempt.maximise.rescue
+        self.maximise = Maximiser(ridge, rescue, row_weight, textbook=options.tol == 0)
+        return attempt.mixture
+
+    def _searched(self) -> Attempt:
+        options, rng = self.options, make_rng(self.options.seed)
+        sample = weighted_sample(self.rows, options.largest_k, options)
+        k = options.largest_k
+        if options.k == "auto":
+            report("Choosing k")
+            self.choice = choose_components(sample, options.minK, k, self.kind, rng)
+            k = int(self.choice.ranking[0])
+        starter = Starter(sample.block, self.kind, options.regCovar)
+        if len(sample) <= k:
+            return starter.from_labels(np.arange(len(sample)), len(sample))
+        report("Searching for a start")
+        best = starter.best(k, rng)
+        return starter.polish(best) if sample.is_complete else best
+
+    def _given(self) -> Attempt:
+        """The user's start. Rows nearest to each mean supply whatever it leaves out."""
+        options, kind = self.options, self.kind
+        means = np.array(options.initialMeans)
+        starter = Starter(self.rows.survey.sample.block, kind, options.regCovar)
+        starter.moments = self.rows.survey.moments
+        weights = np.array(options.initialWeights or [])
+        if options.initialCovariances:
+            covariances = kind.expand(np.array(options.initialCovariances), *means.shape)
+        if not (options.initialWeights and options.initialCovariances):
+            scale = starter.overall_scale()
+            near = starter.from_centers(starter.scaled(scale), means / scale).mixture
+            weights = weights if options.initialWeights else near.weights
+            covariances = covariances if options.initialCovariances else near.covariances
+        mixture = Mixture(kind, weights / weights.sum(), means, covariances)
+        return Attempt(mixture, starter.maximiser(mixture.pooled_variances()))

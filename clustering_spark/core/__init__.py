@@ -1,0 +1,1 @@
+"""Rows, metrics, mergeable statistics, sampling, neighbours and compiling. No Spark."""

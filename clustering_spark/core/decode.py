@@ -1,0 +1,184 @@
+"""Turn an Arrow column of features into checked arrays, without copying where possible."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from clustering_spark.core.metrics import undefined_rows
+from clustering_spark.core.rows import Features, Floats, Ints, Mask, dense, is_sparse
+from clustering_spark.errors import InputError, listed
+
+# Weighted sums of squares of such values fit in a double for any number of rows.
+LARGEST_VALUE = 1e120
+LARGEST_WEIGHT = 1e30
+# Narrow or well-filled vectors are faster dense, however Spark happened to store them.
+_ALWAYS_DENSE_WIDTH = 64
+_DENSE_FILL = 0.25
+_REMEDY = 'Correct such rows, or set handleInvalid to "keep" or "skip".'
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a column of features must look like."""
+
+    names: tuple[str, ...]  # The vector column, or a column for each feature.
+    dim: int
+    metric: str = "euclidean"
+    strict: bool = True  # Whether an invalid row is an error, or is only left out.
+
+    def name(self, feature: int = 0) -> str:
+        return self.names[feature if len(self.names) == self.dim else 0]
+
+
+class Decoded(NamedTuple):
+    x: Features  # The valid rows alone.
+    valid: Mask
+
+
+def decode_features(column: pa.Array, layout: Layout, *, trusted: bool = False) -> Decoded:
+    """Read lists of numbers, or unwrapped ML vectors. `trusted` values were checked before."""
+    present = _present(column)
+    if not present.all():
+        if layout.strict:
+            raise InputError(f'Column "{layout.name()}" has a row that is null. {_REMEDY}')
+        column = column.drop_null()
+    _check_lengths(column, layout)
+    if pa.types.is_struct(column.type):
+        x = _from_vectors(column, layout.dim)
+    else:
+        x = numbers(column.flatten()).reshape(len(column), layout.dim)
+    if trusted:
+        return Decoded(x, present)
+    x, valid = check_values(x, layout)
+    present[present] = valid
+    return Decoded(x, present)
+
+
+def check_values(x: Features, layout: Layout) -> Decoded:
+    """Leave out, or refuse, the rows that cannot be clustered."""
+    valid = np.ones(x.shape[0], dtype=np.bool_)
+    values = x.data if is_sparse(x) else x.ravel()
+    # NaN fails both comparisons, so clean data costs two quick scans.
+    if values.size and not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
+        finite = np.isfinite(values)
+        rows, features = _locate(x, finite & (np.abs(values) > LARGEST_VALUE))
+        if rows.size:
+            raise InputError(
+                f'Column "{layout.name(features[0])}" has a value beyond ±{LARGEST_VALUE:g}, '
+                f"too large to square, in the row {_show(x, rows[0])}. Rescale or remove it."
+            )
+        rows, features = _locate(x, ~finite)
+        if layout.strict:
+            raise InputError(
+                f'Column "{layout.name(features[0])}" has null, NaN or infinity, '
+                f"in the row {_show(x, rows[0])}. {_REMEDY}"
+            )
+        valid[rows] = False
+        x = x[valid]
+    undefined, reason = undefined_rows(x, layout.metric)
+    if undefined.any():
+        # A position off the globe points at swapped columns, which would spoil the other rows too.
+        if layout.strict or layout.metric == "haversine":
+            row = _show(x, int(undefined.argmax()))
+            remedy = _REMEDY if layout.metric == "cosine" else "Check the order of the columns."
+            raise InputError(f"The row {row} of {listed(layout.names)} {reason}. {remedy}")
+        valid[valid] = ~undefined
+        x = x[~undefined]
+    return Decoded(x, valid)
+
+
+def check_weights(w: Floats, x: Features, name: str, strict: bool) -> None:
+    wrong = (w < 0) | (w > LARGEST_WEIGHT) | (np.isnan(w) & strict)
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f'Column "{name}" has the weight {w[row]:g} for the row {_show(x, row)}. '
+            f"A weight must be a number from 0 to {LARGEST_WEIGHT:g}."
+        )
+
+
+def row_lengths(column: pa.Array) -> Ints:
+    """The number of features in each row of a column that has no null rows."""
+    if not pa.types.is_struct(column.type):
+        return np.diff(_raw(column.offsets))
+    kind, size, _, values = column.flatten()
+    return np.where(_raw(kind) == 0, _raw(size), row_lengths(values))
+
+
+def numbers(array: pa.Array) -> Floats:
+    """A flat Arrow array as doubles, with NaN for null."""
+    values = _raw(array).astype(np.float64, copy=False)
+    return np.where(_present(array), values, np.nan) if array.null_count else values
+
+
+def to_arrow(values: Any, valid: Mask) -> pa.Array:
+    """Values (m) or (m, k) of the valid rows as a column with nulls for the others."""
+    if values.ndim == 1:
+        column = pa.array(values)
+    else:
+        offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
+        column = pa.ListArray.from_arrays(offsets, values.ravel())
+    return column if valid.all() else column.take(pa.array(np.cumsum(valid) - 1, mask=~valid))
+
+
+def _raw(array: pa.Array) -> Any:
+    # Array.to_numpy would import pandas, which costs every worker a third of a second.
+    family = "float" if pa.types.is_floating(array.type) else "int"
+    kind = np.dtype(f"{family}{array.type.bit_width}")
+    if len(array) == 0:
+        return np.empty(0, kind)
+    return np.frombuffer(array.buffers()[1], kind, len(array), array.offset * kind.itemsize)
+
+
+def _present(array: pa.Array) -> Mask:
+    if not array.null_count:
+        return np.ones(len(array), dtype=np.bool_)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].astype(np.bool_)
+
+
+def _check_lengths(column: pa.Array, layout: Layout) -> None:
+    lengths = row_lengths(column) if len(column) else np.empty(0)
+    if (lengths != layout.dim).any():
+        row = int((lengths != layout.dim).argmax())
+        values = column.field("values") if pa.types.is_struct(column.type) else column
+        raise InputError(
+            f"Expected {layout.dim} features in every row of {listed(layout.names)}, but the row "
+            f"{_show(numbers(values[row].values)[None], 0)} has {lengths[row]}. "
+            "Give all rows the same features."
+        )
+
+
+def _from_vectors(column: pa.Array, dim: int) -> Features:
+    kind, _, indices, values = column.flatten()
+    stored_sparse = _raw(kind) == 0
+    data = numbers(values.flatten())
+    if not stored_sparse.any():
+        return data.reshape(len(column), dim)
+    counts = row_lengths(values)
+    starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+    positions = _raw(indices.flatten())
+    if not stored_sparse.all():
+        every = (np.arange(len(data)) - np.repeat(starts[:-1], counts)).astype(np.int32)
+        every[np.repeat(stored_sparse, counts)] = positions
+        positions = every
+    if positions.size and not 0 <= positions.min() <= positions.max() < dim:
+        raise InputError(f"A sparse vector has an index outside 0 to {dim - 1}. Correct its size.")
+    x = sparse.csr_array((data, positions, starts), shape=(len(column), dim))
+    return dense(x) if dim <= _ALWAYS_DENSE_WIDTH or x.nnz > _DENSE_FILL * len(column) * dim else x
+
+
+def _locate(x: Features, flagged: Mask) -> tuple[Ints, Ints]:
+    """The rows and features of flagged stored values."""
+    at = np.flatnonzero(flagged)
+    if is_sparse(x):
+        return np.searchsorted(x.indptr, at, side="right") - 1, x.indices[at]
+    return at // x.shape[1], at % x.shape[1]
+
+
+def _show(x: Features, row: int) -> str:
+    values = x[[row]].data if is_sparse(x) else x[row]
+    return "[" + ", ".join([f"{v:g}" for v in values[:20]] + ["…"] * (len(values) > 20)) + "]"

@@ -1,0 +1,211 @@
+"""What runs inside a Spark task. Imports little, since each worker pays for it."""
+
+import gc
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+from zipimport import zipimporter
+
+import numpy as np
+import pyarrow as pa
+
+from clustering_spark.core.decode import Layout, check_weights, decode_features, numbers, to_arrow
+from clustering_spark.core.hashing import checksum
+from clustering_spark.core.metrics import embed
+from clustering_spark.core.rows import Block
+from clustering_spark.core.statistics import merge_all
+from clustering_spark.core.survey import survey_blocks
+from clustering_spark.core.threads import single_threaded_blas
+from clustering_spark.errors import InputError
+
+_frozen_modules = 0
+
+
+@dataclass
+class Seen:
+    """What a pass saw. Passes that differ in it read a source that changed."""
+
+    read: int = 0
+    used: int = 0
+    checksum: int = 0
+    bytes: int = 0
+    largest: int = 0  # The bytes of the largest partition.
+
+    def merge(self, other: "Seen") -> "Seen":
+        return Seen(
+            self.read + other.read,
+            self.used + other.used,
+            (self.checksum + other.checksum) % 2**64,
+            self.bytes + other.bytes,
+            max(self.largest, other.largest),
+        )
+
+    def identity(self) -> tuple[int, int, int]:
+        return self.read, self.used, self.checksum % 2**64
+
+
+# From a partition's batches as they are stored to what a pass works on.
+Reader = Callable[[Iterable[bytes], Seen], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class BlockReader:
+    """Turns cached Arrow batches into blocks of usable rows."""
+
+    schema: pa.Schema
+    layout: Layout
+    weight_col: str | None
+    trusted: bool = False  # An earlier pass found nothing to leave out.
+
+    def blocks(self, batches: Iterable[bytes], seen: Seen | None = None) -> Iterator[Block]:
+        seen = seen or Seen()
+        for batch in batches:
+            rows = read_batch(batch, self.schema)
+            x, w = self._usable(rows)
+            seen.read += rows.num_rows
+            seen.used += len(w)
+            seen.largest = seen.bytes = seen.bytes + len(batch)
+            seen.checksum += checksum(x) + (checksum(w) if self.weight_col else 0)
+            if len(w):
+                yield Block(embed(x, self.layout.metric), w)
+        speed_up_next_task()
+
+    def _usable(self, rows: pa.RecordBatch) -> Block:
+        x, valid = decode_features(rows.column(0), self.layout, trusted=self.trusted)
+        if self.weight_col is None:
+            return Block(x, np.ones(x.shape[0]))
+        block = Block(x, numbers(rows.column(1))[valid])
+        if self.trusted:
+            return block
+        check_weights(block.w, x, self.weight_col, self.layout.strict)
+        return block if (block.w > 0).all() else block.take(block.w > 0)
+
+
+@dataclass
+class Partial:
+    """Some partitions' share of one slice of a pass."""
+
+    seen: Seen
+    statistics: Any
+    # Carried as a value: raised, it would be retried and then buried in a Java stack trace.
+    problem: str | None = None
+
+    def merge(self, other: "Partial") -> "Partial":
+        if self.problem or other.problem:
+            return self if self.problem else other
+        both = (self.statistics, other.statistics)
+        return Partial(self.seen.merge(other.seen), merge_all(both))
+
+
+def merge_in_task(left: Partial, right: Partial) -> Partial:
+    speed_up_next_task()
+    return left.merge(right)
+
+
+def map_partition(
+    read: Reader,
+    function: Callable[[Iterable[Any], Any], Any],
+    broadcast: Any,
+    slices: int,
+    batches: Iterable[bytes],
+) -> Iterator[tuple[int, Partial]]:
+    """The map half of a pass: one partition's statistics, keyed by slice."""
+    seen = Seen()
+    try:
+        with single_threaded_blas():
+            statistics = function(read(batches, seen), broadcast.value)
+    except InputError as error:
+        yield 0, Partial(seen, None, str(error))
+        return
+    for key, piece in enumerate(statistics.split(slices) if slices > 1 else [statistics]):
+        yield key, Partial(seen, piece)
+
+
+def read_batches(schema: pa.Schema, batches: Iterable[bytes], _: Seen) -> Iterator[pa.RecordBatch]:
+    yield from filter(len, (read_batch(batch, schema) for batch in batches))
+    speed_up_next_task()
+
+
+def merge_each(function: Callable[..., Any], batches: Iterable[pa.RecordBatch], model: Any) -> Any:
+    return merge_all(function(model, batch) for batch in batches)
+
+
+def map_each(
+    function: Callable[..., Any], broadcast: Any, batches: Iterable[pa.RecordBatch]
+) -> Iterator[Any]:
+    with single_threaded_blas():
+        for batch in filter(len, batches):
+            yield function(broadcast.value, batch)
+    speed_up_next_task()
+
+
+def label_batch(
+    features: pa.Array, labeller: Callable[[Any], Any], layout: Layout, names: list[str]
+) -> pa.StructArray:
+    """The labeller's named outputs for a batch of rows, with nulls for the invalid ones."""
+    x, valid = decode_features(features, layout)
+    outputs = labeller(embed(x, layout.metric))
+    return pa.StructArray.from_arrays([to_arrow(outputs[name], valid) for name in names], names)
+
+
+def label_batches(
+    labeller: Any, layout: Layout, names: list[str], batches: Iterable[list[pa.Array]]
+) -> Iterator[pa.StructArray]:
+    return (label_batch(features, labeller.value, layout, names) for (features,) in batches)
+
+
+def over_arrow(
+    function: Callable[..., Iterator[pa.StructArray]], fields: list[str], parts: Iterable[Any]
+) -> Iterator[pa.StructArray]:
+    """Run a UDF whose last arguments are the `fields` of one struct, if there are any."""
+
+    def whole(part: Any) -> list[pa.Array]:
+        columns = _arguments(part)
+        if fields:
+            apart = columns[-len(fields) :]
+            struct = pa.StructArray.from_arrays(apart, fields, mask=apart[0].is_null())
+            columns[-len(fields) :] = [struct]
+        return columns
+
+    with single_threaded_blas():
+        yield from function(map(whole, parts))
+    speed_up_next_task()
+
+
+def over_pandas(
+    function: Callable[..., Iterator[pa.StructArray]],
+    fields: list[str],
+    types: list[pa.DataType],
+    parts: Iterable[Any],
+) -> Iterator[Any]:
+    arrays = (tuple(map(pa.array, _arguments(part), types)) for part in parts)
+    for labels in over_arrow(function, fields, arrays):
+        yield pa.RecordBatch.from_struct_array(labels).to_pandas()
+
+
+def _arguments(part: Any) -> list[Any]:
+    return list(part) if isinstance(part, tuple) else [part]
+
+
+def read_batch(batch: bytes, schema: pa.Schema) -> pa.RecordBatch:
+    return pa.ipc.read_record_batch(pa.py_buffer(batch), schema)
+
+
+def load_kernels(seed: int) -> None:
+    survey_blocks([Block(np.zeros((1, 1)), np.ones(1))], (1, seed))
+    speed_up_next_task()
+
+
+def speed_up_next_task() -> None:
+    """Spare a reused worker two chores that are most of the cost of a short task."""
+    # PySpark invalidates import caches before each task, and until Python 3.13 each importer of
+    # a zip file then reads its directory again. Python remakes an importer when it needs one.
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimporter):
+            del sys.path_importer_cache[path]
+    # After each task it collects garbage, which walks all that numba has loaded.
+    global _frozen_modules
+    if len(sys.modules) > _frozen_modules:
+        _frozen_modules = len(sys.modules)
+        gc.freeze()

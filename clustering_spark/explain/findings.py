@@ -1,0 +1,87 @@
+"""All that the report knows, before any of it is put into words."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clustering_spark.core.moments import Moments
+from clustering_spark.core.rows import Floats
+from clustering_spark.explain.drawn import Drawn
+from clustering_spark.explain.gather import gather
+from clustering_spark.explain.groups import Groups
+from clustering_spark.explain.methods import Method, Trial, method_of
+from clustering_spark.explain.quality import Scores, score
+from clustering_spark.explain.stability import stability
+from clustering_spark.explain.subject import Subject
+
+# A column dominates if it is half of the variance, and its deviation is thrice the others'.
+_DOMINANT_SHARE, _DOMINANT_RATIO = 0.5, 9
+
+
+@dataclass(frozen=True)
+class Findings:
+    subject: Subject
+    summary: dict[str, Any]
+    method: Method
+    groups: Groups
+    sample: Drawn
+    # The same rows for measuring distances: standardised, if the model has no unit of its own.
+    spaced: Drawn
+    scores: Scores | None
+    trial: Trial | None
+    stabilities: Floats  # (k), NaN where unknown.
+
+    @classmethod
+    def of(cls, subject: Subject, summary: dict[str, Any]) -> "Findings":
+        method, k = method_of(subject, summary), summary["k"]
+        profile = gather(subject, summary, method.sample_rows())
+        sample = Drawn.of(profile.reservoir.sample(), k + 2, subject.to_model)
+        groups, spaced = Groups(subject, profile, sample), sample
+        if not method.follows_units and not groups.are_terms:
+            deviations = np.sqrt(Moments.of(sample.block).variance)
+            spaced = replace(sample, x=sample.x / np.where(deviations > 0, deviations, 1))
+        scores = score(spaced, k, subject.metric, method.rng)
+        trial = method.trial(sample) if k > 1 else None
+        stabilities = np.full(k, np.nan)
+        if trial:
+            stabilities = stability(trial.sample, k, trial.refit, trial.rounds, method.rng)
+        return cls(subject, summary, method, groups, sample, spaced, scores, trial, stabilities)
+
+    @property
+    def stability(self) -> float | None:
+        """The mean over the clusters, by their sizes."""
+        known = np.flatnonzero(~np.isnan(self.stabilities))
+        if not len(known):
+            return None
+        return float(np.average(self.stabilities[known], weights=self.groups.sizes[known]))
+
+    def facts(self) -> dict[str, Any]:
+        """For the summary."""
+        facts: dict[str, Any] = dict(self.scores.facts) if self.scores else {}
+        if self.stability is not None:
+            facts["stability"] = self.stability
+        # The last digits depend on the order of the rows.
+        return {k: float(f"{v:.10g}") if isinstance(v, float) else v for k, v in facts.items()}
+
+    def dominance(self) -> list[str]:
+        """A warning, if one column's units all but decide the distances."""
+        subject = self.subject
+        scale = subject.prepare.getScale() if subject.prepare else "none"
+        if subject.metric != "euclidean" or not self.method.follows_units or scale == "standard":
+            return []
+        variances = Moments.of(self.sample.block).variance
+        top = int(variances.argmax())
+        others = np.delete(variances, top)
+        others = others[others > 0]
+        share = variances[top] / (variances.sum() or 1.0)
+        if not len(others) or share < _DOMINANT_SHARE:
+            return []
+        if variances[top] < _DOMINANT_RATIO * others.mean():
+            return []
+        amount = "over 99%" if share > 0.99 else f"{share:.0%}"
+        return [
+            f'"{self.groups.name(top)}" dominates the distances: in these units it makes up '
+            f"{amount} of the variance, so the other features count for little. If they are in "
+            "other units, give --scale standard."
+        ]

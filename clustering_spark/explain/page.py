@@ -1,0 +1,128 @@
+"""report.html: one page with no script, which loads nothing."""
+
+import re
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from clustering_spark import __version__
+from clustering_spark.explain.findings import Findings
+from clustering_spark.explain.groups import shortened
+from clustering_spark.explain.picture import pictures
+from clustering_spark.explain.portraits import Portraits
+from clustering_spark.explain.verdicts import verdicts
+
+_LISTED_FEATURES = 40
+_FIGURE = re.compile(r"(\([-+.,%e\d]+\))")
+_SCALES = {
+    "none": "None: distances are in the features' own units",
+    "standard": "Each feature divided by its standard deviation",
+    "robust": "Each feature divided by its interquartile range",
+}
+_FIGURES = {"cost": "Cost", "log_likelihood": "Log-likelihood", "bic": "BIC"}
+_SCORES = {
+    "silhouette": "Silhouette",
+    "davies_bouldin": "Davies-Bouldin (lower is better)",
+    "calinski_harabasz": "Calinski-Harabasz (higher is better)",
+}
+
+
+def render(
+    found: Findings, source: str, warnings: list[str], unlisted: int, show_rows: bool
+) -> bytes:
+    """`unlisted` is the number of the job's other warnings."""
+    portraits = Portraits(found, show_rows)
+    page = _template().render(
+        source=shortened(source, 120),
+        method=found.method.title,
+        k=found.groups.k,
+        rows=found.summary["rows"],
+        unit=found.subject.unit,
+        features=len(found.groups.names),
+        are_terms=found.groups.are_terms,
+        warnings=[shortened(warning, 1000) for warning in warnings],
+        unlisted=unlisted,
+        verdicts=verdicts(found),
+        shares=portraits.shares(),
+        cards=portraits.cards(),
+        others=portraits.others(),
+        comparison=portraits.comparison(),
+        typical=portraits.typical(),
+        pictures=pictures(found, show_rows),
+        figures=found.method.figures(found.sample),
+        details=_details(found),
+        version=__version__,
+    )
+    return page.encode()
+
+
+def _details(found: Findings) -> dict[str, str]:
+    groups, subject, summary = found.groups, found.subject, found.summary
+    count = len(groups.names)
+    names = ", ".join(map(groups.name, range(min(count, _LISTED_FEATURES))))
+    details = {
+        "Features": names + f" and {count - _LISTED_FEATURES:,} more" * (count > _LISTED_FEATURES)
+    }
+    if covariance := getattr(subject.model.options, "covarianceType", None):
+        details["Covariances"] = covariance
+    else:
+        details["Distance"] = subject.metric.capitalize()
+    if subject.prepare:
+        options = subject.prepare.options
+        details["Scaling"] = _SCALES[options.scale]
+        if options.logCols:
+            details["On a log scale"] = shortened(", ".join(options.logCols), 1000)
+        if options.fill != "none":
+            details["Missing values"] = f"Taken as {options.fill} in the fit; not in the means here"
+    if found.spaced is not found.sample:
+        details["Scores and picture"] = "Of standardised features, as the model ignores units"
+    if subject.model.options.weightCol:
+        details["Weights"] = "Means and scores are weighted; sizes count rows"
+    details |= subject.details
+    details |= {label: _number(summary[key]) for key, label in _FIGURES.items() if key in summary}
+    facts = found.facts()
+    about = "" if facts.get("exact") else "about "
+    details |= {
+        label: about + _number(facts[key]) for key, label in _SCORES.items() if key in facts
+    }
+    sampled = f"; the rest is from a sample of {found.sample.copies.sum():,}"
+    details["Rows behind this page"] = "Sizes and means are of all rows" + (
+        "" if found.sample.is_complete else sampled
+    )
+    return details
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def _percent(share: float) -> str:
+    return "< 0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _breakable(name: str) -> Markup:
+    """Lets a long name wrap after its underscores. Joining escapes each part."""
+    return Markup("_<wbr>").join(name.split("_"))
+
+
+@cache
+def _template() -> Any:
+    # By way of resources, which also finds them in a zip file.
+    folder = resources.files("clustering_spark.explain")
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text("utf-8")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": _percent,
+        "grouped": "{:,}".format,
+        "breakable": _breakable,
+        "around_figures": _FIGURE.split,
+    }
+    return environment.get_template("page.html")

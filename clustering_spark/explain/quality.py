@@ -1,0 +1,59 @@
+"""Scores of the clusters, from the report's sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clustering_spark.core.rows import NOISE, Floats
+from clustering_spark.evaluate import scores
+from clustering_spark.evaluate.scores import Clusters, Labelled
+from clustering_spark.explain.drawn import Drawn
+
+_SILHOUETTE_ROWS = 4000
+# Sampled rows a cluster. With few, a cluster's sampled mean is too far from its true one.
+_FOR_SILHOUETTE, _FOR_MEANS = 3, 50
+
+
+@dataclass(frozen=True)
+class Scores:
+    facts: dict[str, float | bool]  # For the summary.
+    silhouettes: Floats  # (k), NaN for a cluster that the sample missed.
+
+
+def score(sample: Drawn, k: int, metric: str, rng: np.random.Generator) -> Scores | None:
+    """None unless there are at least two clusters, with enough sampled rows."""
+    sample = sample.take(sample.ids != NOISE)
+    some = sample.thinned(_SILHOUETTE_ROWS, rng)
+    present = len(np.unique(some.ids))
+    if present < 2 or not (some.is_complete or len(some) >= _FOR_SILHOUETTE * k):
+        return None
+    # At their own weights: one cluster's rows had one chance, so no mean distance to it changes.
+    rows = _labelled(some)._replace(w=some.weight, copies=some.copies.astype(float))
+    # Without a chance below 1 the clusters' means are not used, and wide ones would be slow.
+    clusters = Clusters.of(rows._replace(x=np.zeros((len(some), 1))))
+    values = scores.silhouettes(rows, np.ones(len(some)), clusters, metric)
+    means, variances = scores.estimate_by_cluster(values, rows, some.chance, clusters)
+    shares = np.bincount(clusters.index(rows.ids), some.w) / some.w.sum()
+    facts: dict[str, float | bool] = {
+        "silhouette": float(shares @ means),
+        "silhouette_error": float(np.sqrt(shares**2 @ variances)),
+        "exact": some.is_complete,
+    }
+    if sample.is_complete or len(sample) >= _FOR_MEANS * k:
+        facts |= _by_means(_labelled(sample))
+    by_cluster = np.full(k, np.nan)
+    by_cluster[clusters.ids.astype(np.int64)] = means
+    return Scores(facts, by_cluster)
+
+
+def _by_means(rows: Labelled) -> dict[str, float]:
+    clusters = Clusters.of(rows)
+    ratios = scores.davies_bouldin(clusters, scores.distances_to_means(rows, clusters))
+    return {
+        "davies_bouldin": float(ratios.mean()),
+        "calinski_harabasz": scores.calinski_harabasz(clusters),
+    }
+
+
+def _labelled(sample: Drawn) -> Labelled:
+    return Labelled(sample.x, sample.w, sample.copies / sample.chance, sample.ids.astype(float), 0)

@@ -1,0 +1,1 @@
+"""Reading tables, writing assignments, and the run's folder."""

@@ -1,0 +1,187 @@
+"""What is known of each column once every row has been seen."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, types
+
+from clustering_spark.engine.spark.batches import reduce_batches
+from clustering_spark.engine.spark.columns import quoted
+
+Kind = Literal["whole", "number", "vector", "text", "other"]
+
+_ID_WORDS = "id|key|index|number"
+# Names such as USERID, in which nothing marks where the last word starts.
+_RUN_TOGETHER = re.compile(
+    "(account|article|client|cust|customer|device|employee|item|member|movie|order|patient|person|"
+    f"product|record|row|sample|session|store|student|transaction|user)({_ID_WORDS})$"
+)
+# What pandas calls a column that had no name.
+_UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
+
+
+@dataclass
+class Values:
+    """A mergeable summary of a column's numbers."""
+
+    count: int = 0  # Finite, and not a marker.
+    total: float = 0.0
+    scatter: float = 0.0  # Squares about the mean.
+    is_whole: bool = True
+    powers: tuple[int, int] = (0, 0)  # Sums of whole values and their squares, modulo 2**64.
+    ends: Counter[float] = field(default_factory=Counter)  # The two lowest and the two highest.
+
+    @classmethod
+    def of(cls, column: pa.Array, markers: list[float]) -> "Values":
+        x = column.to_numpy(zero_copy_only=False)
+        if markers or not np.isfinite(x).all():
+            x = x[np.isfinite(x) & ~np.isin(x, markers)]
+        if not len(x):
+            return cls()
+        low, high = x.min(), x.max()
+        inner = x[(x != low) & (x != high)]
+        ends = {low, high, *((inner.min(), inner.max()) if len(inner) else ())}
+        part = cls(len(x), ends=Counter({float(e): int(np.count_nonzero(x == e)) for e in ends}))
+        with np.errstate(over="ignore", invalid="ignore"):
+            part.total = float(x.sum())
+            part.scatter = float(np.square(x - part.mean).sum())
+            part.is_whole = bool(low.is_integer() and (np.floor(x) == x).all())
+            if part.is_whole:
+                whole = x.astype(np.int64).view(np.uint64)
+                part.powers = (int(whole.sum()), int(whole @ whole))
+        return part
+
+    def merge(self, other: "Values") -> None:
+        if self.count and other.count:
+            gap = other.mean - self.mean
+            self.scatter += gap * gap * (self.count * other.count / (self.count + other.count))
+        self.scatter += other.scatter
+        self.count += other.count
+        self.total += other.total
+        self.is_whole &= other.is_whole
+        self.powers = (self.powers[0] + other.powers[0], self.powers[1] + other.powers[1])
+        ends = self.ends + other.ends
+        self.ends = Counter({end: ends[end] for end in sorted(ends)[:2] + sorted(ends)[-2:]})
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.count
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.scatter / self.count)
+
+    @property
+    def low(self) -> float:
+        return min(self.ends, default=0.0)
+
+    @property
+    def high(self) -> float:
+        return max(self.ends, default=0.0)
+
+    def counts_rows(self, rows: int) -> bool:
+        """Whether the values are consecutive, one a row, in whatever order the rows lie."""
+        first, n = int(self.low), rows
+        # In a short table, a run that starts elsewhere, such as years, is likely to be data.
+        if not (self.is_whole and self.count == n and n >= (3 if first in (0, 1) else 30)):
+            return False
+        steps, squares = n * (n - 1) // 2, n * (n - 1) * (2 * n - 1) // 6
+        expected = (n * first + steps, n * first**2 + 2 * first * steps + squares)
+        return self.high == first + n - 1 and all(
+            (got - due) % 2**64 == 0 for got, due in zip(self.powers, expected, strict=True)
+        )
+
+    def far_off(self) -> float | None:
+        """A repeated round value far outside the rest, as codes for "missing" are."""
+        if len(self.ends) < 4:
+            return None
+        low, inner_low, inner_high, high = sorted(self.ends)
+        for end, gap in ((low, inner_low - low), (high, high - inner_high)):
+            is_repeated = self.ends[end] >= max(5, self.count / 200)
+            if end and end.is_integer() and is_repeated and 2 * gap > inner_high - inner_low:
+                return end
+        return None
+
+
+@dataclass(frozen=True)
+class ColumnInfo:
+    kind: Kind
+    # Null, NaN, infinity or a marker. Counted in numeric columns that may be features.
+    missing: int = 0
+    identifier: str | None = None  # Why it is one.
+    problem: str | None = None  # Why a column that should hold numbers cannot be a feature.
+    amount: str | None = None  # A value such as "$12", in text that a user may take for numbers.
+    values: Values = field(default_factory=Values)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Typed rows before the --where filter, with whatever reading them has found out."""
+
+    df: DataFrame
+    notes: list[str]
+    rows: int | None = None  # None if the rows are still to be profiled.
+    columns: dict[str, ColumnInfo] = field(default_factory=dict)
+    markers: list[float] | None = None
+
+
+def kind_of(data_type: types.DataType) -> Kind:
+    if isinstance(data_type, types.DecimalType):
+        return "number" if data_type.scale else "whole"
+    if isinstance(data_type, types.NumericType):
+        return "whole" if isinstance(data_type, types.IntegralType) else "number"
+    if isinstance(data_type, types.ArrayType):
+        return "vector" if isinstance(data_type.elementType, types.NumericType) else "other"
+    if isinstance(data_type, types.StringType):
+        return "text"
+    return "vector" if data_type.simpleString() == "vector" else "other"
+
+
+def identifier_name(name: str) -> str | None:
+    """Why an integer column of this name is an identifier, if it is."""
+    if _UNNAMED.fullmatch(name):
+        return "it has no name"
+    words = re.findall(
+        r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]+$)", " ", name)
+    )
+    last = words[-1].lower() if words else ""
+    if re.fullmatch(_ID_WORDS, last) or _RUN_TOGETHER.search(last):
+        return "by its name"
+    return None
+
+
+def identifier(name: str, values: Values, rows: int) -> str | None:
+    """Why a numeric column is an identifier, if it is."""
+    if not (values.is_whole and values.count):
+        return None
+    return identifier_name(name) or ("it counts the rows" if values.counts_rows(rows) else None)
+
+
+@dataclass
+class _Summaries:
+    rows: int
+    columns: list[Values]
+
+    @classmethod
+    def of(cls, markers: list[float], batch: pa.RecordBatch) -> "_Summaries":
+        return cls(batch.num_rows, [Values.of(column, markers) for column in batch.columns])
+
+    def merge(self, other: "_Summaries") -> "_Summaries":
+        for mine, theirs in zip(self.columns, other.columns, strict=True):
+            mine.merge(theirs)
+        return _Summaries(self.rows + other.rows, self.columns)
+
+
+def profile(df: DataFrame, names: list[str], markers: list[float]) -> tuple[int, dict[str, Values]]:
+    """Count the rows and summarise these numeric columns, in one job."""
+    # A column of floats holds -999.9 only as the float nearest to it.
+    markers = [*markers, *np.array(markers, np.float32).tolist()]
+    doubles = df.selectExpr([f"double({quoted(name)}) c{i}" for i, name in enumerate(names)])
+    found = reduce_batches(doubles, _Summaries.of, markers, 8 * len(names) + 1)
+    found = found or _Summaries(0, [Values() for _ in names])
+    return found.rows, dict(zip(names, found.columns, strict=True))

@@ -1,0 +1,57 @@
+"""Small pieces of Spark SQL that reading and writing share."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from clustering_spark.engine.spark.columns import quoted
+
+_BATCH_BYTES = 8 << 20
+
+
+def cached(df: DataFrame, cleanup: ExitStack) -> DataFrame:
+    cleanup.callback(df.unpersist)
+    return df.persist()
+
+
+@contextmanager
+def settings(spark: SparkSession, values: Mapping[str, str | int]) -> Iterator[None]:
+    """Set what Spark takes only from the session, for the queries run inside the block."""
+    before = {key: spark.conf.get(key, None) for key in values}
+    try:
+        for key, value in values.items():
+            spark.conf.set(key, str(value))
+        yield
+    finally:
+        for key, old in before.items():
+            if old is None:
+                spark.conf.unset(key)
+            else:
+                spark.conf.set(key, old)
+
+
+def batch_settings(row_bytes: int) -> dict[str, str | int]:
+    """Spark counts batches in rows; these keep them to a few megabytes however wide a row is."""
+    rows = min(max(_BATCH_BYTES // max(row_bytes, 1), 500), 10_000)
+    return {
+        "spark.sql.execution.arrow.maxRecordsPerBatch": rows,
+        "spark.sql.inMemoryColumnarStorage.batchSize": rows,
+        # Looking for a compression scheme takes longer than parsing does.
+        "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    }
+
+
+def first_stray(
+    df: DataFrame, names: list[str], missing: Iterable[str], *extra: str
+) -> tuple[str, ...] | None:
+    """The name, value and `extra` columns of a text cell that is neither a number nor missing."""
+    # Spark's own cast is too lenient: it reads "12d" as 12.
+    number = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+    cells = F.expr(f"array({', '.join(f'trim({quoted(name)})' for name in names)})")
+    strays = df.select(F.posexplode(cells).alias("position", "cell"), *extra).where(
+        ~F.col("cell").rlike(number) & ~F.lower("cell").isin(*missing)
+    )
+    row = strays.first()
+    return None if row is None else (names[row[0]], row[1][:100], *row[2:])

@@ -1,1 +1,0 @@
-"""NumPy and numba on one block or one sample. Never imports PySpark."""

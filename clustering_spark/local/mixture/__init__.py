@@ -1,1 +1,0 @@
-"""Gaussian mixtures on one block or one sample."""

@@ -1,1 +1,0 @@
-"""Audience segments on one batch of users: histories, vectors, counts and recommendations."""

@@ -1,1 +1,0 @@
-"""Agglomerative clustering of weighted points on one machine."""

@@ -1,1 +1,0 @@
-"""The pyspark.ml stages: estimators, models, preprocessing and persistence."""

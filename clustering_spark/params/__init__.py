@@ -1,1 +1,0 @@
-"""Each parameter's one declaration. Never imports PySpark or NumPy."""

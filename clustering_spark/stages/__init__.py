@@ -1,0 +1,1 @@
+"""The pyspark.ml bases, the declaring of parameters, and storage."""

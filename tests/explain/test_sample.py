@@ -1,0 +1,137 @@
+"""What the report works out from its sample."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import metrics
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import NearestNeighbors
+
+from clustering_spark.algorithms.dbscan.steps import Rule
+from clustering_spark.algorithms.dbscan.thinned import Thinned
+from clustering_spark.algorithms.kmeans.lloyd import Goal
+from clustering_spark.algorithms.mixture.covariance import COVARIANCES
+from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.core.rows import Block
+from clustering_spark.explain import refits
+from clustering_spark.explain.drawn import Drawn
+from clustering_spark.explain.projection import principal_plane, ring_plane
+from clustering_spark.explain.quality import score
+from clustering_spark.explain.stability import best_overlaps, stability
+from tests.helpers import blobs
+
+
+def sample_of(x, ids, chance=1.0):
+    n = len(ids)
+    return Drawn(x, x, ids.astype(int), np.ones(n, int), np.ones(n), np.full(n, chance))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_scores_equal_scikit_learns_without_the_noise(rng):
+    x, ids = blobs(400, 3, 4, spread=3)
+    ids[:30] = -1
+    found = score(sample_of(x, ids), 4, "euclidean", rng)
+    x, ids = x[30:], ids[30:]
+    assert found.facts == pytest.approx(
+        {
+            "silhouette": metrics.silhouette_score(x, ids),
+            "silhouette_error": 0,
+            "davies_bouldin": metrics.davies_bouldin_score(x, ids),
+            "calinski_harabasz": metrics.calinski_harabasz_score(x, ids),
+            "exact": True,
+        }
+    )
+    assert found.silhouettes[2] == pytest.approx(
+        metrics.silhouette_samples(x, ids)[ids == 2].mean()
+    )
+    assert score(sample_of(x, 0 * ids), 1, "euclidean", rng) is None
+
+
+def test_a_thinned_silhouette_is_close_and_says_that_it_is_not_exact(rng):
+    x, ids = blobs(7000, 2, 6, spread=4)
+    ids[ids > 2] = 0
+    facts = score(sample_of(x, ids), 3, "euclidean", rng).facts
+    assert facts["silhouette"] == pytest.approx(metrics.silhouette_score(x, ids), abs=0.02)
+    assert not facts["exact"] and facts["silhouette_error"] > 0
+
+
+def test_overlaps_are_jaccard_indices_and_noise_matches_nothing():
+    old, new = np.array([0, 0, 0, 1, 1, -1, 3]), np.array([5, 5, 2, 2, 2, 2, -1])
+    np.testing.assert_allclose(best_overlaps(old, new, np.ones(7), 4), [2 / 3, 2 / 4, np.nan, 0])
+
+
+def kmeans_refit(x, k):
+    fit = KMeans(k, n_init=3, random_state=0).fit(x)
+    return fit.labels_, partial(refits.refit_kmeans, fit.cluster_centers_, Goal())
+
+
+def mixture_refit(x, k):
+    fit = GaussianMixture(k, random_state=0).fit(x)
+    mixture = Mixture(COVARIANCES["full"], fit.weights_, fit.means_, fit.covariances_)
+    return fit.predict(x), partial(refits.refit_mixture, mixture, None)
+
+
+def tree_refit(x, k):
+    refit = partial(refits.refit_tree, k, "ward", "euclidean")
+    return refit(Block(x, np.ones(len(x))), None), refit
+
+
+@pytest.mark.parametrize("fit", [kmeans_refit, mixture_refit, tree_refit])
+def test_blobs_are_stable_and_slices_of_one_cloud_are_not(fit, rng):
+    def mean_stability(x):
+        ids, refit = fit(x, 5)
+        return stability(sample_of(x, ids), 5, refit, 10, rng).mean()
+
+    assert mean_stability(blobs(600, 4, 5)[0]) > 0.97
+    assert mean_stability(rng.normal(size=(600, 4))) < 0.7
+
+
+def test_curves_turn_at_the_true_k(rng):
+    x, _ = blobs(900, 3, 6, seed=1)
+    rows, values = Block(x, np.ones(900)), refits.values_around(4, 900)
+    costs = refits.cost_curve(rows, values, Goal(), rng)
+    assert sorted(costs) == list(range(1, 10))
+    assert sorted(costs, key=costs.get) == values
+    assert costs[6] == pytest.approx(KMeans(6, n_init=5, random_state=0).fit(x).inertia_, rel=1e-3)
+    like = mixture_refit(x, 4)[1].args[0]
+    bics = refits.bic_curve(rows, 900, values, like, None, rng)
+    assert min(bics, key=bics.get) == 6
+    assert bics[6] == pytest.approx(GaussianMixture(6, random_state=0).fit(x).bic(x), rel=1e-3)
+
+
+def test_a_thin_sample_tells_the_neighbour_distances_and_clusters_of_all_rows(rng):
+    # Two flat squares in three dimensions.
+    ids = rng.integers(2, size=60_000)
+    x = np.column_stack([rng.random((60_000, 2)), ids])
+    true = np.median(NearestNeighbors(n_neighbors=20).fit(x).kneighbors(x[:1000])[0][:, -1])
+    sample = sample_of(x[:3000], ids[:3000], chance=0.05)
+    thinned = Thinned.of(sample, Rule(2 * true, 20), rng)
+    assert np.median(thinned.distances) == pytest.approx(true, rel=0.25)
+    assert stability(sample, 2, thinned.refit, 3, rng).min() > 0.95
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_the_plane_is_that_of_pca_on_repeated_rows(store, rng):
+    x, w = blobs(300, 40, 4)[0] + 50, rng.integers(1, 4, 300)
+    plane, pca = principal_plane(Block(store(x), w * 1.0), rng), PCA(2).fit(x.repeat(w, axis=0))
+    np.testing.assert_allclose(plane.shares, pca.explained_variance_ratio_, rtol=1e-6)
+    np.testing.assert_allclose(np.abs(plane.points), np.abs(pca.transform(x)), atol=1e-4)
+
+
+def test_a_ring_parts_true_clusters_in_other_rows_but_not_random_labels(rng):
+    ids = rng.integers(6, size=1200)
+    x = rng.normal(size=(1200, 300)) + 12 * np.eye(300)[ids]
+
+    def separation(labels):
+        axes = ring_plane(Block(x[:600], np.ones(600)), labels[:600])
+        return metrics.silhouette_score(x[600:] @ axes.T, labels[600:])
+
+    assert separation(ids) > 0.6 and separation(rng.permutation(ids)) < 0

@@ -1,0 +1,95 @@
+"""Formats other than delimited text, folders, tables and --where."""
+
+import datetime as dt
+
+import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet as pq
+import pytest
+
+from clustering_spark.errors import InputError
+from tests.io.reading.inputs import read, save
+
+
+def parquet(path, **columns):
+    pq.write_table(pa.table(columns), save(path, b""))
+    return path
+
+
+@pytest.mark.parametrize("lacking", ["a", "z"])
+def test_a_column_that_one_parquet_file_lacks_is_missing_there(spark, tmp_path, lacking):
+    parquet(tmp_path / f"{lacking}.parquet", x=[1.5])
+    parquet(tmp_path / "m.parquet", x=[2.5, 3.5], y=[7.0, float("nan")])
+    data, _ = read(spark, tmp_path)
+    assert (data.rows, data.columns["x"].missing, data.columns["y"].missing) == (3, 0, 2)
+
+
+def test_folders_globs_and_partitions(spark, tmp_path):
+    parquet(tmp_path / "nested/a", x=[1.5])
+    parquet(tmp_path / "nested/deeper/b", x=[2.5])
+    assert sorted(read(spark, tmp_path / "nested")[1]) == [(1.5,), (2.5,)]
+    assert read(spark, f"file://{tmp_path}/nested/*/b")[1] == [(2.5,)]
+    parquet(tmp_path / "parts/year=2024/store=007/a.parquet", x=[1.5])
+    assert read(spark, tmp_path / "parts")[1] == [(1.5, 2024, "007")]
+    parquet(tmp_path / "parts/stray.parquet", x=[2.5])
+    with pytest.raises(InputError, match=r"would pass over .*stray\.parquet"):
+        read(spark, tmp_path / "parts")
+
+
+def test_timestamps_as_pandas_writes_them(spark, tmp_path):
+    moment = dt.datetime(2024, 1, 2, 3, 4, 5, 678901)
+    path = parquet(tmp_path / "a.parquet", x=[1.5], at=pa.array([moment], pa.timestamp("ns")))
+    data, rows = read(spark, path)
+    assert (rows, data.columns["at"].kind) == ([(1.5, moment)], "other")
+
+
+def test_orc_libsvm_and_other_sources(spark, tmp_path):
+    pyarrow.orc.write_table(pa.table({"x": [1.5]}), tmp_path / "a.orc")
+    assert read(spark, tmp_path / "a.orc")[1] == [(1.5,)]
+    data, rows = read(spark, save(tmp_path / "a.txt", "0 1:0.5 3:2\n1 2:4\n"))
+    assert [row[1].toArray().tolist() for row in rows] == [[0.5, 0, 2], [0, 4, 0]]
+    assert data.columns["features"].kind == "vector"
+    assert read(spark, tmp_path / "a.txt", format="text", readOption=["lineSep=:"])[0].rows == 4
+
+
+def test_a_filtered_table_still_knows_its_row_counter(spark):
+    spark.range(40).selectExpr("id as row", "id * 7 as x").createOrReplaceTempView("readable")
+    data, _ = read(spark, None, table="readable", where="row % 2 = 0")
+    assert data.rows == 20
+    assert [info.identifier for info in data.columns.values()] == ["it counts the rows", None]
+    with pytest.raises(InputError, match="No row of readable meets --where"):
+        read(spark, None, table="readable", where="x < 0")
+    for where in ("y > 0", "x >", "x + 1"):
+        with pytest.raises(InputError, match="--where is not a condition"):
+            read(spark, None, table="readable", where=where)
+    with pytest.raises(InputError, match="no table unreadable"):
+        read(spark, None, table="unreadable")
+
+
+LINES = ['{"z": 1.5, "code": "007", "tags": {"a": ["é"]}}', '{"z": "NA", "late": 2}']
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        ("\n \n".join(LINES).encode("utf-8-sig"), "utf-8"),
+        ("[\n{}\n]".format(",\n".join(LINES)).encode(), "utf-8"),
+        ("\r\n".join(LINES).encode("cp1252"), "cp1252"),
+        ("\r\n".join(LINES).encode("utf-16"), "utf-16"),
+    ],
+    ids=["lines", "array", "cp1252", "utf-16"],
+)
+def test_json(spark, tmp_path, content, encoding):
+    data, rows = read(spark, save(tmp_path / "a.txt", content), encoding=encoding)
+    assert data.df.columns == ["z", "code", "tags", "late"]
+    assert rows == [(1.5, "007", (["é"],), None), (None, None, None, 2)]
+
+
+def test_a_stray_value_among_json_numbers_is_a_problem(spark, tmp_path):
+    data, _ = read(spark, save(tmp_path / "a.jsonl", '{"x": 1}\n{"x": "12d"}\n'))
+    assert 'a.jsonl has the value "12d"' in data.columns["x"].problem
+
+
+def test_a_marker_matches_in_a_column_of_floats(spark, tmp_path):
+    path = parquet(tmp_path / "a.parquet", x=pa.array([-999.9, 1.5], pa.float32()))
+    assert read(spark, path, na=["-999.9"])[0].columns["x"].missing == 1

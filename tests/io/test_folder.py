@@ -1,0 +1,167 @@
+import itertools
+import json
+import shutil
+import time
+
+import pytest
+
+from clustering_spark.engine.files import Location
+from clustering_spark.errors import InputError
+from clustering_spark.io import claim, overlap
+from clustering_spark.io.folder import finish_swap, leave_reason, staged_run
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "runs" / "a"
+
+
+@pytest.fixture
+def write(spark, out):
+    def write(mark, overwrite=False, meanwhile=lambda: None):
+        with staged_run(Location(spark, out), overwrite) as folder:
+            for name in files(mark):
+                (folder.staged / name).write_bytes(mark.encode())
+            meanwhile()
+            folder.publish({"algorithm": mark})
+
+    return write
+
+
+def files(mark):
+    return {f"assignments/part-00000-{mark}": mark, f"{mark}.html": mark}
+
+
+def contents(folder):
+    """Each file's text; for the summary, which run it is of."""
+    found = {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
+    if "summary.json" in found:
+        found["summary.json"] = json.loads(found["summary.json"])["algorithm"]
+    return found
+
+
+def whole(mark):
+    return files(mark) | {"summary.json": mark}
+
+
+def fail():
+    raise RuntimeError
+
+
+def test_overwrite_replaces_the_run_and_keeps_the_users_files(write, out):
+    write("old")
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        write("new")
+    write("new", overwrite=True)
+    assert contents(out) == whole("new") | {"notes.txt": "mine"}
+    assert not list(out.glob("_*"))
+
+
+@pytest.mark.parametrize("name", ["assignments/mine.csv", "new.html"])
+def test_overwrite_never_replaces_what_no_run_wrote(write, out, name):
+    write("old")
+    (out / name).write_text("mine")
+    with pytest.raises(InputError, match=name):
+        write("new", overwrite=True)
+    assert contents(out) == whole("old") | {name: "mine"}
+
+
+def test_a_folder_that_is_no_run_is_left_alone(write, out):
+    out.mkdir(parents=True)
+    (out / "summary.json").write_text('{"algorithm": "mine"}')
+    with pytest.raises(InputError, match="not part of a complete run"):
+        write("new", overwrite=True)
+    assert contents(out) == {"summary.json": "mine"}
+
+
+def test_a_failure_leaves_nothing_but_its_reason(spark, write, out):
+    with pytest.raises(RuntimeError):
+        write("new", meanwhile=fail)
+    assert not out.exists()
+    write("old")
+    with pytest.raises(RuntimeError):
+        write("new", overwrite=True, meanwhile=fail)
+    assert contents(out) == whole("old")
+    leave_reason(Location(spark, out), "Out of luck.")
+    assert "Out of luck." in (out.parent / "a.failed.log").read_text()
+    write("new", overwrite=True)
+    assert [path.name for path in out.parent.iterdir()] == ["a"]
+
+
+# The first move completes the staged run; three take the old run out and three put the new in.
+@pytest.mark.parametrize("moves", range(1, 7))
+def test_a_swap_cut_short_is_finished_by_the_next_command(spark, write, out, monkeypatch, moves):
+    write("old")
+    move, count = Location.move_to, itertools.count()
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr(Location, "move_to", lambda *a: move(*a) if next(count) < moves else fail())
+        write("new", overwrite=True)
+    visible = {name: text for name, text in contents(out).items() if name[0] != "_"}
+    assert visible == whole("old") or "summary.json" not in visible
+    if moves % 2:
+        with pytest.raises(InputError, match="already holds a run"):
+            write("third")
+    else:
+        finish_swap(Location(spark, out))
+    assert contents(out) == whole("new")
+
+
+def test_a_second_run_at_the_same_output_is_refused(write, out, monkeypatch):
+    monkeypatch.setattr(claim, "BEAT_SECONDS", 0.1)
+
+    def rival():
+        with pytest.raises(InputError, match="Another run is writing"):
+            write("second", overwrite=True)
+
+    write("first", meanwhile=rival)
+    assert contents(out) == whole("first")
+
+
+def test_what_a_killed_run_left_is_cleared(write, out, monkeypatch):
+    monkeypatch.setattr(claim, "LEASE_SECONDS", 0.3)
+    dead = "0" * 24
+    (out / f"_staging-{dead}/new").mkdir(parents=True)
+    (out / f"_staging-{dead}/new/half.html").touch()
+    (out / f"_alive-{dead}-{time.time_ns() // 1000}").touch()
+    write("new")
+    assert contents(out) == whole("new")
+
+
+def test_a_run_that_was_taken_for_dead_cannot_publish(write, out):
+    with pytest.raises(InputError, match="took over"):
+        write("slow", meanwhile=lambda: shutil.rmtree(next(out.glob("_staging-*"))))
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "is_refused"),
+    [
+        ("data", "data/out", True),
+        ("data", "link/out", True),
+        ("data", "data", True),
+        ("data/*", "data/out", True),
+        ("d?ta/{out,in}", "data/out/deeper", True),
+        ("out/assignments", "out", True),
+        ("data", "data2", False),
+        ("data/*.csv", "data/out", False),
+        ("data/x.csv", "data/out", False),
+    ],
+)
+def test_the_output_and_the_input_stay_apart(spark, tmp_path, source, output, is_refused):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "data")
+    try:
+        overlap.check_input_path(spark, *(Location(spark, tmp_path / p) for p in (output, source)))
+    except InputError:
+        assert is_refused
+    else:
+        assert not is_refused
+
+
+def test_a_tables_folder_is_found_from_its_files(spark, tmp_path):
+    found = [(tmp_path / "my table/year=1/part-0").as_uri()]
+    overlap.check_input_files(Location(spark, tmp_path / "other"), found, is_table=True)
+    for output in (tmp_path / "my table/out", tmp_path):
+        with pytest.raises(InputError):
+            overlap.check_input_files(Location(spark, output), found, is_table=True)
