@@ -12,6 +12,10 @@ class SetupError(Exception):
     """This machine lacks something that a job needs. The message says what."""
 
 
+class StorageError(OSError):
+    """A file system failed or refused a request. Nothing is known of the file; a retry may work."""
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     """Names for a message: "a", "b" and 3 more."""
     every = [f'"{name}"' for name in names]

@@ -22,13 +22,23 @@ def require_classic(frame: DataFrame) -> None:
 
 
 def quoted(name: str) -> str:
-    """A column's name for a SQL expression, whatever dots, spaces or backticks it holds."""
+    """SQL that refers to a column, whatever its name holds. Name results with `toDF`, not `as`."""
+    # Spark substitutes ${...} before it parses, even inside backticks.
+    return f"identifier({text_literal(backticked(name))})" if "${" in name else backticked(name)
+
+
+def backticked(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def text_literal(text: str) -> str:
+    """In hexadecimal, which no setting of the parser reads as anything else."""
+    return f"string(X'{text.encode().hex()}')"
 
 
 def column(name: str) -> Column:
     """The column of exactly this name, which may hold dots and backticks."""
-    return F.col(quoted(name))
+    return F.col(backticked(name))
 
 
 def find_column(frame: DataFrame, name: str) -> tuple[Column, T.DataType]:

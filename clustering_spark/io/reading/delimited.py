@@ -17,7 +17,8 @@ from clustering_spark.engine.spark.columns import quoted
 from clustering_spark.errors import InputError, listed
 from clustering_spark.io.params import ReadOptions
 from clustering_spark.io.reading.column_types import TypedColumn, settle_mark, type_column
-from clustering_spark.io.reading.files import Files, Head
+from clustering_spark.io.reading.files import Files
+from clustering_spark.io.reading.heads import Head, read_head
 from clustering_spark.io.reading.layout import find_layout
 from clustering_spark.io.reading.limits import check_columns
 from clustering_spark.io.reading.numbers import Notation
@@ -104,7 +105,7 @@ def _find_layouts(
     with ThreadPoolExecutor(16) as pool:
         for offset in range(0, len(files.uris), 64):
             uris = files.uris[offset : offset + 64]
-            heads = pool.map(lambda uri: files.head(uri, options.text_encoding), uris)
+            heads = pool.map(lambda uri: read_head(files, uri, options.text_encoding), uris)
             for uri, head in zip(uris, heads, strict=True):
                 has_same_start = start.endswith("\n") and head.text.startswith(start)
                 if not (layout and layout.header and has_same_start):

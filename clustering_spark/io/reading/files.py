@@ -2,7 +2,6 @@
 
 import re
 from contextlib import closing
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -13,11 +12,9 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from clustering_spark.engine.files import literal
 from clustering_spark.errors import InputError
-from clustering_spark.io.reading.encoding import codec_for, decode_start
 from clustering_spark.io.reading.failures import corrupt, file_name
-from clustering_spark.io.reading.limits import MAX_LINE_BYTES, check_line
+from clustering_spark.io.reading.heads import peek
 
-_HEAD_BYTES = 1 << 16
 _HEAD_LINES = 30
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _COMPRESSED = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zstd?)$", re.IGNORECASE)
@@ -30,22 +27,7 @@ _EXTENSIONS = {
     "avro": "avro",
 }
 _SIGNATURES = {b"PAR1": "parquet", b"ORC\n": "orc", b"Obj\x01": "avro"}
-_UNREADABLE = {
-    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
-    b"\xfd7zXZ": "compressed with xz. Unpack it, or compress it with gzip",
-    b"\x1f\x8b": "compressed with gzip. Give it a name that ends in .gz, in lower case",
-}
 _LIBSVM_LINE = re.compile(r"[-+\d.eE]+(\s+\d+:[-+\d.eE]+)+\s*")
-
-
-@dataclass(frozen=True)
-class Head:
-    """The first whole lines of a text file."""
-
-    file: str
-    text: str
-    codec: str
 
 
 class Files:
@@ -99,7 +81,7 @@ class Files:
             )
         return next(iter(formats))
 
-    def _start(self, uri: str, size: int) -> bytes:
+    def start(self, uri: str, size: int) -> bytes:
         """Up to `size` bytes from the start of a file, decompressed."""
         path = self._hadoop_path(uri)
         with closing(path.getFileSystem(self._conf).open(path)) as stream:
@@ -117,24 +99,6 @@ class Files:
         file = parquet.util.HadoopInputFile.fromPath(self._hadoop_path(uri), self._conf)
         with closing(parquet.ParquetFileReader.open(file)) as reader:
             return str(reader.getFileMetaData().getSchema().toString())
-
-    def peek(self, uri: str, encoding: str) -> tuple[str, str]:
-        """The text in a file's first bytes, and its codec."""
-        return _decoded(self._start(uri, _HEAD_BYTES), _HEAD_BYTES, file_name(uri), encoding)
-
-    def head(self, uri: str, encoding: str) -> Head:
-        """Enough whole lines of a file to show its layout."""
-        file, size = file_name(uri), _HEAD_BYTES
-        while True:
-            content = self._start(uri, size)
-            text, codec = _decoded(content, size, file, encoding)
-            lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-            check_line(max(map(len, lines)), file)
-            if len(content) < size:
-                return Head(file, text, codec)
-            if len(lines) > _HEAD_LINES or size > MAX_LINE_BYTES:
-                return Head(file, text[: len(text) - len(lines[-1])], codec)
-            size *= 12
 
     @cached_property
     def _codecs(self) -> Any:
@@ -166,9 +130,9 @@ class Files:
                 )
 
     def _format_by_content(self, uri: str, encoding: str) -> str:
-        if (signature := self._start(uri, 4)) in _SIGNATURES:
+        if (signature := self.start(uri, 4)) in _SIGNATURES:
             return _SIGNATURES[signature]
-        text, _ = self.peek(uri, encoding)
+        text, _ = peek(self, uri, encoding)
         if re.match(r'\s*(\[\s*)?\{\s*"', text):
             return "json"
         lines = [line.strip() for line in text.splitlines()[:_HEAD_LINES]]
@@ -185,11 +149,3 @@ def partition_values(uri: str) -> dict[str, str | None]:
 
 def _extension(uri: str) -> str:
     return _COMPRESSED.sub("", uri).rpartition(".")[2].lower()
-
-
-def _decoded(content: bytes, asked: int, file: str, encoding: str) -> tuple[str, str]:
-    for signature, advice in _UNREADABLE.items():
-        if content.startswith(signature):
-            raise InputError(f"{file} is {advice}.")
-    codec = codec_for(encoding, content)
-    return decode_start(content, codec, file, complete=len(content) < asked), codec

@@ -13,6 +13,7 @@ from clustering_spark.io.params import ReadOptions
 from clustering_spark.io.reading.encoding import not_encoded
 from clustering_spark.io.reading.failures import file_name, not_a_number
 from clustering_spark.io.reading.files import Files
+from clustering_spark.io.reading.heads import peek, read_head
 from clustering_spark.io.reading.limits import check_columns
 from clustering_spark.io.reading.numbers import MISSING, Notation
 from clustering_spark.io.reading.profile import ColumnInfo, Opened, identifier_name
@@ -57,9 +58,9 @@ def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
 
 def _start(files: Files, uri: str, options: ReadOptions) -> tuple[str, str]:
     """A file's first text and its codec. Only an array may fill one long line."""
-    text, codec = files.peek(uri, options.text_encoding)
+    text, codec = peek(files, uri, options.text_encoding)
     if not text.lstrip().startswith("["):
-        text = files.head(uri, options.text_encoding).text
+        text = read_head(files, uri, options.text_encoding).text
     return text.lstrip(), codec
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from clustering_spark.errors import InputError
-from clustering_spark.io.reading.files import Head
+from clustering_spark.io.reading.heads import Head
 from clustering_spark.io.reading.limits import check_columns
 from clustering_spark.io.reading.numbers import MISSING, NUMBER, SPACES
 from clustering_spark.io.reading.records import Dialect, FileLayout, split_lines

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clustering_spark.errors import InputError
-from clustering_spark.io.reading.files import Head
+from clustering_spark.io.reading.heads import Head
 from clustering_spark.io.reading.layout import find_layout
 from clustering_spark.io.reading.records import Dialect, FileLayout, read_cells, split_lines
 
