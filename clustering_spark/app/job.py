@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import IllegalArgumentException
 from pyspark.sql import SparkSession
 
 from clustering_spark import __version__
@@ -19,8 +17,9 @@ from clustering_spark.app.session import Session
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import log, report, watching
+from clustering_spark.engine.spark import files
 from clustering_spark.engine.spark.sharing import is_shared
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError, StorageError
 from clustering_spark.io import overlap
 from clustering_spark.io.folder import RunFolder, leave_reason, staged_run
 from clustering_spark.io.params import ReadOptions
@@ -140,22 +139,17 @@ def _input_error(error: Exception) -> InputError | None:
 
 def locate(spark: SparkSession, uri: str, flag: str) -> Location:
     try:
-        return Location(spark, uri)
-    except (Py4JJavaError, IllegalArgumentException) as error:
-        raise _unreachable(uri, flag, error) from None
+        return files.locate(spark, uri)
+    except (InputError, StorageError) as error:
+        message = str(error).replace(uri, f"{flag} {uri}", 1)
+        raise type(error)(redact(message, ReadOptions(input=uri))) from None
 
 
 def read_uri(spark: SparkSession, uri: str, flag: str) -> bytes:
+    file = locate(spark, uri, flag)
     try:
-        return locate(spark, uri, flag).read_bytes()
-    except Py4JJavaError as error:
-        raise _unreachable(uri, flag, error) from None
-
-
-def _unreachable(uri: str, flag: str, error: Exception) -> InputError:
-    cause = error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else error
-    message = (
-        f"Cannot reach {flag} {uri}: {cause}. "
-        "Check the path, and that Spark has the connector for its scheme."
-    )
-    return InputError(redact(message, ReadOptions(input=uri)))
+        if file.exists() and not file.is_folder():
+            return file.read_bytes()
+        raise InputError(f"{flag} {uri} is not a file. Check the path.")
+    except (InputError, StorageError) as error:
+        raise type(error)(redact(str(error), ReadOptions(input=uri))) from None

@@ -14,7 +14,7 @@ from clustering_spark.app.options import parse
 from clustering_spark.app.params import JobOptions
 from clustering_spark.app.session import Session, explain_crash
 from clustering_spark.app.terminal import Terminal
-from clustering_spark.errors import InputError, SetupError
+from clustering_spark.errors import InputError, SetupError, StorageError
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -39,7 +39,7 @@ def run(argv: Sequence[str], spark: "SparkSession | None" = None) -> int:
         return 0
     except SystemExit:  # From --help and --version.
         return 0
-    except (InputError, SetupError) as error:
+    except (InputError, SetupError, StorageError) as error:
         status, message = 2 if isinstance(error, InputError) else 1, str(error)
     except KeyboardInterrupt:
         status, message = 1, "Interrupted."

@@ -1,12 +1,26 @@
-"""Files by URI, through Hadoop's file system, so that the driver may run anywhere."""
+"""Files by URI, with no JVM. `engine.spark.files` adds the file systems that Spark reaches.
 
-import copy
+Every operation raises StorageError when storage fails, and FileNotFoundError only when storage
+answers that the file is absent. A look that fails never counts as "not there".
+"""
+
+import errno
+import os
+import posixpath
 import re
-import tempfile
+import shutil
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
-from pyspark.sql import SparkSession
+from clustering_spark.errors import InputError, StorageError
+
+T = TypeVar("T")
+Kind = Literal["file", "folder"]
+# As against a relative path with a colon in it, such as "in 12:00.csv".
+URI = re.compile(r"[A-Za-z][\w+.-]+:/")
 
 
 def literal(path: object) -> str:
@@ -14,69 +28,217 @@ def literal(path: object) -> str:
     return re.sub(r"[][{}*?\\]", r"\\\g<0>", str(path))
 
 
-class Location:
-    """A file or folder on any file system that Spark can reach."""
+def locate(uri: str | Path) -> "Location":
+    """A path on this machine, or any URI that PyArrow has a file system for."""
+    text = str(uri)
+    # Percent signs stay, as they do in Spark, so that a URI is the same place with it or without.
+    if not URI.match(text) or text.startswith("file:"):
+        return LocalLocation(re.sub(r"^file:(//[^/]*)?(?=/)", "", text))
+    from pyarrow.fs import FileSystem
 
-    def __init__(self, spark: SparkSession, uri: str | Path) -> None:
-        jvm: Any = spark.sparkContext._jvm
-        self._hadoop_path = jvm.org.apache.hadoop.fs.Path
-        path = self._hadoop_path(str(uri))
-        self.fs = path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
-        self.path = self.fs.makeQualified(path)
-        if self.path.toUri().getScheme() == "file":
-            # Without the .crc files, which go stale when a person edits a file.
-            self.fs = self.fs.getRawFileSystem()
+    try:
+        return ArrowLocation(text, *FileSystem.from_uri(text))
+    except (ValueError, NotImplementedError):
+        scheme = text.partition(":")[0]
+        raise InputError(
+            f'PyArrow cannot open this "{scheme}:" URI. Correct it, or copy the files here.'
+        ) from None
+    except OSError as error:
+        raise StorageError(f"Cannot reach the storage: {error}") from error
 
-    def __str__(self) -> str:
-        return str(self.path.toString())
 
-    def __truediv__(self, name: str) -> "Location":
-        return self._at(self._hadoop_path(self.path, name))
+class Location(ABC):
+    """A file or folder. `str` gives its full URI. Subclasses raise OSError when storage fails."""
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> "Location": ...
 
     @property
     def name(self) -> str:
-        return str(self.path.getName())
+        return str(self).rpartition("/")[2]
 
     @property
+    @abstractmethod
     def parent(self) -> "Location":
-        return self._at(self.path.getParent() or self.path)
+        """The root is its own parent."""
 
     def exists(self) -> bool:
-        return bool(self.fs.exists(self.path))
+        return self._ask("look at", self._kind) is not None
 
     def is_folder(self) -> bool:
-        return bool(self.fs.isDirectory(self.path))
+        return self._ask("look at", self._kind) == "folder"
 
     def children(self) -> list["Location"]:
-        return [self._at(status.getPath()) for status in self.fs.listStatus(self.path)]
+        return [self / name for name in sorted(self._fetch("list", self._names))]
+
+    def read_bytes(self) -> bytes:
+        return self._fetch("read", self._read)
+
+    def write_bytes(self, content: bytes) -> None:
+        """Replace the file, and make the folders above it."""
+        self._ask("write", lambda: self._write(content))
 
     def make_folder(self) -> None:
-        self.fs.mkdirs(self.path)
+        self._ask("make", self._make_folder)
 
     def delete(self) -> None:
         """Remove the file, or the folder and all that it holds, if it is there."""
-        self.fs.delete(self.path, True)
+        self._ask("delete", self._delete)
+
+    def delete_if_empty(self) -> None:
+        if self.is_folder() and not self.children():
+            self._ask("delete", self._delete_empty)
 
     def move_to(self, target: "Location") -> None:
-        # Hadoop would move a folder into an existing target, not in place of it.
-        if target.exists() or not self.fs.rename(self.path, target.path):
-            raise OSError(f"Could not move {self.name} to {target.name}.")
+        # Some file systems would move a folder into an existing target, others over it.
+        if target.exists():
+            raise StorageError(f"Cannot move {self} to {target}, which exists.")
+        self._ask("move", lambda: self._move(target))
 
-    # Contents go through a scratch file: Py4J would send them as Base64 text.
+    def _ask(self, verb: str, request: Callable[[], T]) -> T:
+        try:
+            return request()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else str(error)
+            raise StorageError(f"Cannot {verb} {self}: {cause.rstrip('. ')}.") from error
 
-    def read_bytes(self) -> bytes:
-        with tempfile.TemporaryDirectory() as folder:
-            scratch = Path(folder, "content")
-            self.fs.copyToLocalFile(False, self.path, self._hadoop_path(f"file:{scratch}"), True)
-            return scratch.read_bytes()
+    def _fetch(self, verb: str, request: Callable[[], T]) -> T:
+        """Absence is asked for apart, since Java reports a refused read as "file not found"."""
+        try:
+            return self._ask(verb, request)
+        except StorageError:
+            if self.exists():
+                raise
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
 
-    def write_bytes(self, content: bytes) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            scratch = Path(folder, "content")
-            scratch.write_bytes(content)
-            self.fs.copyFromLocalFile(False, True, self._hadoop_path(f"file:{scratch}"), self.path)
+    @abstractmethod
+    def _kind(self) -> Kind | None: ...
 
-    def _at(self, path: Any) -> "Location":
-        other = copy.copy(self)
-        other.path = path
-        return other
+    @abstractmethod
+    def _names(self) -> list[str]: ...
+
+    @abstractmethod
+    def _read(self) -> bytes: ...
+
+    @abstractmethod
+    def _write(self, content: bytes) -> None: ...
+
+    @abstractmethod
+    def _make_folder(self) -> None: ...
+
+    @abstractmethod
+    def _delete(self) -> None: ...
+
+    def _delete_empty(self) -> None:
+        """Fail if the folder has gained a file. Where storage cannot promise that, it stays."""
+        return
+
+    @abstractmethod
+    def _move(self, target: Any) -> None: ...
+
+
+class LocalLocation(Location):
+    """On this machine's disks and mounts."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(os.path.abspath(path))
+
+    def __str__(self) -> str:
+        return f"file:{self.path}"
+
+    def __truediv__(self, name: str) -> "LocalLocation":
+        return LocalLocation(self.path / name)
+
+    @property
+    def parent(self) -> "LocalLocation":
+        return LocalLocation(self.path.parent)
+
+    def _kind(self) -> Kind | None:
+        try:
+            return "folder" if stat.S_ISDIR(self.path.stat().st_mode) else "file"
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _names(self) -> list[str]:
+        return os.listdir(self.path)
+
+    def _read(self) -> bytes:
+        return self.path.read_bytes()
+
+    def _write(self, content: bytes) -> None:
+        self.parent._make_folder()
+        self.path.write_bytes(content)
+
+    def _make_folder(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def _delete(self) -> None:
+        if self._kind() == "folder" and not self.path.is_symlink():
+            shutil.rmtree(self.path)
+        else:
+            self.path.unlink(missing_ok=True)
+
+    def _delete_empty(self) -> None:
+        self.path.rmdir()
+
+    def _move(self, target: "LocalLocation") -> None:
+        target.parent._make_folder()
+        self.path.rename(target.path)
+
+
+class ArrowLocation(Location):
+    """On a file system of PyArrow's, such as S3 or Cloud Storage."""
+
+    def __init__(self, uri: str, fs: Any, path: str) -> None:
+        self._uri, self._fs, self._path = uri.partition("?")[0].rstrip("/"), fs, path.rstrip("/")
+
+    def __str__(self) -> str:
+        return self._uri
+
+    def __truediv__(self, name: str) -> "ArrowLocation":
+        return ArrowLocation(f"{self._uri}/{name}", self._fs, posixpath.join(self._path, name))
+
+    @property
+    def parent(self) -> "ArrowLocation":
+        if self._uri.count("/") <= 2:
+            return self
+        return ArrowLocation(posixpath.dirname(self._uri), self._fs, posixpath.dirname(self._path))
+
+    def _kind(self) -> Kind | None:
+        found = self._fs.get_file_info(self._path).type.name
+        return None if found == "NotFound" else "folder" if found == "Directory" else "file"
+
+    def _names(self) -> list[str]:
+        from pyarrow.fs import FileSelector
+
+        return [info.base_name for info in self._fs.get_file_info(FileSelector(self._path))]
+
+    def _read(self) -> bytes:
+        with self._fs.open_input_stream(self._path, compression=None) as stream:
+            return bytes(stream.read())
+
+    def _write(self, content: bytes) -> None:
+        self.parent._make_folder()
+        with self._fs.open_output_stream(self._path, compression=None) as stream:
+            stream.write(content)
+
+    def _make_folder(self) -> None:
+        self._fs.create_dir(self._path)
+
+    def _delete(self) -> None:
+        if kind := self._kind():
+            (self._fs.delete_dir if kind == "folder" else self._fs.delete_file)(self._path)
+
+    def _move(self, target: "ArrowLocation") -> None:
+        if self._kind() != "folder":
+            target.parent._make_folder()
+            self._fs.move(self._path, target._path)
+            return
+        # Object stores move only files.
+        target._make_folder()
+        for name in self._names():
+            (self / name)._move(target / name)
+        self._delete()

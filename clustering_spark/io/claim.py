@@ -10,11 +10,9 @@ import time
 import uuid
 from contextlib import suppress
 
-from py4j.protocol import Py4JError
-
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import report
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError, StorageError
 
 BEAT_SECONDS = 2.0
 # A run that has been silent this long is taken for dead. If it wakes, it cannot publish.
@@ -75,5 +73,5 @@ class Claim:
     def _keep_beating(self) -> None:
         while not self._stop.wait(BEAT_SECONDS):
             # One failed write must not silence a run that goes on for hours.
-            with suppress(Py4JError):
+            with suppress(StorageError):
                 self._beat()

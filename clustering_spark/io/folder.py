@@ -14,11 +14,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from py4j.protocol import Py4JError, Py4JJavaError
-
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import report
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError, StorageError
 from clustering_spark.io.claim import Claim
 
 SUMMARY = "summary.json"
@@ -100,7 +98,7 @@ def finish_swap(run: Location) -> None:
 
 def leave_reason(output: Location, reason: str) -> None:
     """Beside the output, for clusters that hide a job's exit status and its messages."""
-    with suppress(Py4JError):
+    with suppress(StorageError):
         if log := _failure_log(output):
             log.write_bytes(_FAILED + reason.encode(errors="replace") + b"\n")
 
@@ -126,13 +124,7 @@ def _claimed(output: Location) -> Iterator[Claim]:
         raise InputError(f"The output {output} is a file. Give a folder.")
     claim = Claim(output)
     try:
-        try:
-            claim.take()
-        except Py4JJavaError as error:
-            raise InputError(
-                f"Cannot write to {output}: {error.java_exception.getMessage()}. "
-                "Give another --output."
-            ) from None
+        claim.take()
         for staging in _stagings(output):
             if _is_whole(staging):
                 report("Finishing an earlier run's swap, which was cut short")
@@ -143,9 +135,8 @@ def _claimed(output: Location) -> Iterator[Claim]:
     finally:
         claim.release()
         if is_new:
-            # Not recursive: it fails, as it should, unless the folder is empty.
-            with suppress(Py4JJavaError):
-                output.fs.delete(output.path, False)
+            with suppress(StorageError):
+                output.delete_if_empty()
 
 
 def _stagings(output: Location) -> list[Location]:
@@ -184,7 +175,7 @@ def _move(source: Location, target: Location) -> None:
 
 def _written(run: Location) -> set[str]:
     """The files that the folder's run wrote, by its summary; none if it holds no run."""
-    with suppress(ValueError, KeyError, TypeError, Py4JJavaError):
+    with suppress(ValueError, KeyError, TypeError):
         if (run / SUMMARY).exists():
             summary = json.loads((run / SUMMARY).read_bytes())
             if summary["format_version"] and summary["algorithm"]:
@@ -216,7 +207,7 @@ def _foreign(output: Location, name: str) -> InputError:
 
 def _failure_log(output: Location) -> Location | None:
     """None if the name is taken by somebody else's file."""
-    log = output.parent / f"./{output.name}.failed.log"
+    log = output.parent / f"{output.name}.failed.log"
     if log.exists() and (log.is_folder() or not log.read_bytes().startswith(_FAILED)):
         return None
     return log

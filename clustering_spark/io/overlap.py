@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Iterable
-from typing import Any
 from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
 from clustering_spark.engine.files import Location
+from clustering_spark.engine.spark.files import matches_glob
 from clustering_spark.errors import InputError
 
 
@@ -17,12 +17,9 @@ def check_input_path(spark: SparkSession, output: Location, source: Location) ->
     target, pattern = _parts(str(output)), _parts(str(source))
     _check_outside(pattern, target, "input")
     head = "/".join(target[: len(pattern)])
-    jvm: Any = spark.sparkContext._jvm
     is_glob = not source.exists() and re.search(r"\*|\?|\[.+\]|\{.+\}", str(source))
     if head == "/".join(pattern) or (
-        is_glob
-        and len(target) >= len(pattern)
-        and jvm.org.apache.hadoop.fs.GlobPattern("/".join(pattern)).matches(head)
+        is_glob and len(target) >= len(pattern) and matches_glob(spark, "/".join(pattern), head)
     ):
         raise _inside("input")
 

@@ -20,6 +20,7 @@ from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.runner import State as State
+from clustering_spark.engine.spark.files import locate
 from clustering_spark.errors import InputError
 from clustering_spark.stages.stage import Declared, Stage
 
@@ -113,7 +114,7 @@ class _Writer(MLWriter):
         self._stage = stage
 
     def save(self, path: str | Path) -> None:
-        target = Location(self.sparkSession, path)
+        target = locate(self.sparkSession, path)
         if target.exists() and not self.shouldOverwrite:
             raise InputError(f"{path} already exists. Replace it with write().overwrite().save().")
         # Whatever is there stays until the new copy is whole; the model may even read from it.
@@ -151,7 +152,7 @@ class _Reader(MLReader[T]):
         self._class = stage_class
 
     def load(self, path: str | Path) -> T:
-        folder = Location(self.sparkSession, path)
+        folder = locate(self.sparkSession, path)
         name = self._class.__name__
         if not (folder / _METADATA).exists():
             raise InputError(f"{path} holds no {name} saved by clustering-spark. Check the path.")

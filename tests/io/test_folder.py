@@ -6,6 +6,7 @@ import time
 import pytest
 
 from clustering_spark.engine.files import Location
+from clustering_spark.engine.spark.files import locate
 from clustering_spark.errors import InputError
 from clustering_spark.io import claim, overlap
 from clustering_spark.io.folder import finish_swap, leave_reason, staged_run
@@ -19,7 +20,7 @@ def out(tmp_path):
 @pytest.fixture
 def write(spark, out):
     def write(mark, overwrite=False, meanwhile=lambda: None):
-        with staged_run(Location(spark, out), overwrite) as folder:
+        with staged_run(locate(spark, out), overwrite) as folder:
             for name in files(mark):
                 (folder.staged / name).write_bytes(mark.encode())
             meanwhile()
@@ -83,7 +84,7 @@ def test_a_failure_leaves_nothing_but_its_reason(spark, write, out):
     with pytest.raises(RuntimeError):
         write("new", overwrite=True, meanwhile=fail)
     assert contents(out) == whole("old")
-    leave_reason(Location(spark, out), "Out of luck.")
+    leave_reason(locate(spark, out), "Out of luck.")
     assert "Out of luck." in (out.parent / "a.failed.log").read_text()
     write("new", overwrite=True)
     assert [path.name for path in out.parent.iterdir()] == ["a"]
@@ -103,7 +104,7 @@ def test_a_swap_cut_short_is_finished_by_the_next_command(spark, write, out, mon
         with pytest.raises(InputError, match="already holds a run"):
             write("third")
     else:
-        finish_swap(Location(spark, out))
+        finish_swap(locate(spark, out))
     assert contents(out) == whole("new")
 
 
@@ -152,7 +153,7 @@ def test_the_output_and_the_input_stay_apart(spark, tmp_path, source, output, is
     (tmp_path / "data").mkdir()
     (tmp_path / "link").symlink_to(tmp_path / "data")
     try:
-        overlap.check_input_path(spark, *(Location(spark, tmp_path / p) for p in (output, source)))
+        overlap.check_input_path(spark, *(locate(spark, tmp_path / p) for p in (output, source)))
     except InputError:
         assert is_refused
     else:
@@ -161,7 +162,7 @@ def test_the_output_and_the_input_stay_apart(spark, tmp_path, source, output, is
 
 def test_a_tables_folder_is_found_from_its_files(spark, tmp_path):
     found = [(tmp_path / "my table/year=1/part-0").as_uri()]
-    overlap.check_input_files(Location(spark, tmp_path / "other"), found, is_table=True)
+    overlap.check_input_files(locate(spark, tmp_path / "other"), found, is_table=True)
     for output in (tmp_path / "my table/out", tmp_path):
         with pytest.raises(InputError):
-            overlap.check_input_files(Location(spark, output), found, is_table=True)
+            overlap.check_input_files(locate(spark, output), found, is_table=True)

@@ -4,13 +4,13 @@ import os
 
 from pyspark.sql import SparkSession
 
-from clustering_spark.engine.files import Location
+from clustering_spark.engine.files import LocalLocation, Location
 
 
 def is_shared(spark: SparkSession, file: Location) -> bool:
     """Whether a task on each core finds a file that the driver has just written."""
-    context, uri = spark.sparkContext, file.path.toUri()
-    if uri.getScheme() != "file" or str(context.master).partition("[")[0] == "local":
+    context = spark.sparkContext
+    if not isinstance(file, LocalLocation) or str(context.master).partition("[")[0] == "local":
         return True
-    paths = [uri.getPath()] * context.defaultParallelism
+    paths = [str(file.path)] * context.defaultParallelism
     return all(context.parallelize(paths, len(paths)).map(os.path.exists).collect())
