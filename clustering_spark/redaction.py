@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from os.path import commonprefix
 from urllib.parse import quote, unquote
 
 from clustering_spark.stages.declare import Options
@@ -104,9 +103,11 @@ class Redactor:
     def _placed_spans(self, text: str) -> Iterator[tuple[int, int]]:
         for before, value in self._placed:
             for found in re.finditer(re.escape(before), text):
-                start = found.end()
-                if length := len(commonprefix([value, text[start : start + len(value)]])):
-                    yield start, start + length
+                start = stop = found.end()
+                while stop - start < len(value) and text.startswith(value[stop - start], stop):
+                    stop += 1
+                if stop > start:
+                    yield start, stop
 
 
 def _login_forms(password: str) -> list[str]:

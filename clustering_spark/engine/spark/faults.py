@@ -23,6 +23,10 @@ _ANSWER = re.compile(
     r"ClassNotFound|Interrupted|ClosedByInterrupt|TaskKilled)Exception|"
     r"(?:OutOfMemory|NoClassDefFound|NoSuchMethod|StackOverflow)Error|Illegal file pattern"
 )
+# Iceberg and JDBC reach their storage with no Hadoop file system in between.
+_CLIENT_FAULT = re.compile(
+    r"\S*\.(?:S3|AmazonS3|SdkClient|Storage|BlobStorage|SQLTransient\w*|SQLRecoverable)Exception\b"
+)
 _THROWN = re.compile(r"(?:[\w$]+\.)*[\w$]*(?:Exception|Error)\b")
 
 
@@ -40,6 +44,10 @@ def storage_fault(error: BaseException) -> str | None:
     for head, frames in thrown:
         is_from_storage = _FILE_SYSTEM_FRAME.search(frames) and not _ANSWER.search(head)
         if is_from_storage and _THROWN.match(head) and not head.startswith("org.apache.spark."):
+            return _sentence(head)
+    is_database = any(".jdbc." in frames for _, frames in thrown)
+    for head, _ in thrown:
+        if _CLIENT_FAULT.match(head) or (is_database and head.startswith("java.net.")):
             return _sentence(head)
     for head, frames in reversed(thrown):
         # A worker's own error is the last line of its traceback.
