@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 from botocore.exceptions import ParamValidationError
@@ -12,23 +10,13 @@ from botocore.model import ServiceModel
 from botocore.validate import validate_parameters
 
 from clustering_spark.app.options import parse
-
-ROOT = Path(__file__).parents[1]
-# Each notes its words, and answers with an id.
-STAND_INS = r"""
-aws() { printf '%s\0' "$@" >&2; printf '\1' >&2; echo id123; }
-clustering-spark() { aws "$@"; }
-"""
+from tests.shell import ROOT, commands_in
 
 
 @pytest.fixture(scope="module")
 def commands():
     """The words of each command, by its first two."""
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/emr.md").read_text(), re.DOTALL)
-    script = STAND_INS + "".join(blocks)
-    shell = subprocess.run(["bash", "-euc", script], capture_output=True, text=True, check=True)
-    calls = [call.split("\0")[:-1] for call in shell.stderr.split("\1")[:-1]]
-    return {" ".join(words[:2]): words for words in calls}
+    return {" ".join(words[:2]): words for words in commands_in("emr.md", "aws")}
 
 
 def flags(words):
