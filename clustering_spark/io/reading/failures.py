@@ -1,41 +1,27 @@
-"""Messages for input that cannot be read, with no secret in them."""
+"""Why the input cannot be read: a fault of the input or its options, or one of storage."""
 
 import re
 import shlex
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
-from clustering_spark.errors import InputError
+from clustering_spark.engine.spark.faults import java_trace, storage_fault
+from clustering_spark.errors import InputError, StorageError
 from clustering_spark.io.params import ReadOptions
-
-_HIDDEN = "***"
-_SECRET_KEY = r"[\w.-]*(?:pass|pwd|secret|token|credential|key|sig|sas|auth)[\w.-]*"
-# Read options that are safe to show. Any other may be some connector's secret.
-_PLAIN_OPTIONS = re.compile(
-    "sep|delimiter|quote|escape|comment|header|encoding|charset|nullvalue|nanvalue|multiline|mode|"
-    "inferschema|mergeschema|recursivefilelookup|pathglobfilter|basepath|numfeatures|driver|"
-    "dbtable|versionasof|timestampasof|ignorecorruptfiles|ignoremissingfiles",
-    re.IGNORECASE,
-)
-_SECRETS_IN_URIS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"://[^/\s:@]*:(?!\d+/)(\S+)@",  # user:password@host
-        r"\b(?:https?|ftp)://([^/\s:@]+)@",
-        r"jdbc:oracle:\w+:[^/\s]+/(\S+)@",
-        rf"[?&;]{_SECRET_KEY}=(\{{[^}}]*\}}|[^&;\s]+)",
-    )
-]
+from clustering_spark.redaction import Redactor
 
 _FILE = re.compile(
     r"(?:while reading file|footer for file|ORC file|File)[: ]+(?:\w+\{path=)?(\w+:/[^\s;]+)"
+)
+# What Spark says of any failure in a task that reads a file, whatever its cause.
+_READ_FAILED = re.compile(
+    "CANNOT_READ_FILE_FOOTER|Could not read footer|FAILED_READ_FILE|error while reading file"
 )
 _DAMAGE = re.compile(
     "is not a Parquet file|Malformed ORC|Unexpected end of (?:input )?stream|not a gzip file|"
     "incorrect header check|incorrect data check|invalid (?:block type|distance|code|stored)|"
     "crc (?:error|check)|ChecksumException|ParquetDecodingException|can not read class|"
-    "CANNOT_READ_FILE_FOOTER|Could not read footer|FAILED_READ_FILE|error while reading file"
+    "Not an Avro data file|Invalid sync|InvalidProtocolBuffer|corrupted file"
 )
-# Spark wraps these too as failures to read a file, but a second try may succeed.
 _NOT_THE_INPUT = re.compile("OutOfMemoryError|Timeout|Connection reset|TaskKilled")
 # Later in a job, these would be about its output or its model.
 _OPENING_CAUSES = [
@@ -62,7 +48,23 @@ _OPENING_CAUSES = [
         r"indices should be one-based",
         "{input} is not LIBSVM as Spark reads it: {cause} Number the features from 1, in order.",
     ),
+    (
+        # Spark 3.5 does not know the type even by name, and fails on the field that would hold it.
+        r"\(FLOAT16\)|LogicalType\$_Fields",
+        "{input} holds float16 numbers, or another Parquet type that this Spark cannot read. Write "
+        'them as float32, as with astype("float32").',
+    ),
+    (
+        r"Relative path in absolute URI",
+        'Hadoop cannot match a pattern against a name that has ":" in it: {cause} Give the folder '
+        "as --input, and the pattern as in --read-option 'pathGlobFilter=*.csv'.",
+    ),
 ]
+# How a data source rejects a request, as against Spark or this program failing.
+_REFUSAL = re.compile(
+    r"(?:Analysis|Parse|IllegalArgument|SQL\w*|ClassNotFound|URISyntax|FileNotFound|NumberFormat|"
+    r"UnsupportedOperation|NoSuchTable)Exception|Illegal file pattern"
+)
 
 
 def file_name(uri: str) -> str:
@@ -86,80 +88,76 @@ def corrupt(file: str, failure: str) -> str:
 
 
 def redact(text: str, options: ReadOptions) -> str:
-    """Hide the passwords and tokens of the input's URI and of its read options."""
-    pairs = [pair.partition("=") for pair in options.readOption or []]
-    private = [(key, value) for key, _, value in pairs if not _PLAIN_OPTIONS.fullmatch(key.strip())]
-    secrets = {value for key, value in private if re.fullmatch(_SECRET_KEY, key.strip(), re.I)}
-    for uri in (options.input or "", *(value for _, value in private)):
-        secrets.update(found for pattern in _SECRETS_IN_URIS for found in pattern.findall(uri))
-    secrets |= {spelled for s in secrets for spelled in (quote(s), unquote(s))}
-    for key, value in private:
-        text = text.replace(f"{key}={value}", f"{key}={_HIDDEN}")
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        # Whole words only, or a one-letter password would shred the message.
-        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", _HIDDEN, text)
-    return text
+    """Hide the passwords and tokens that the options hold."""
+    return Redactor().learn_options(options)(text)
 
 
-def explain_failure(error: BaseException, options: ReadOptions) -> InputError | None:
-    """The InputError for a failure that the input caused, even inside a task; else None."""
-    message = _explain(redact(_full_text(error), options), options)
+def explain_failure(error: BaseException, options: ReadOptions) -> InputError | StorageError | None:
+    """The error for a failure to read the input, even inside a later task; else None."""
+    text = _text(error, options)
+    if cause := storage_fault(error):
+        return _unreadable(_file(text, options), cause, options) if _FILE.search(text) else None
+    message = _explain(text, options)
     return InputError(redact(message, options)) if message else None
 
 
-def opening_failure(error: Exception, options: ReadOptions) -> InputError | None:
+def opening_failure(error: Exception, options: ReadOptions) -> InputError | StorageError | None:
     """As `explain_failure`, for the time when nothing but the input has been touched."""
-    message = str(error) if isinstance(error, InputError) else _explain_opening(error, options)
+    if isinstance(error, InputError | StorageError):
+        return type(error)(redact(str(error), options))
+    if cause := storage_fault(error):
+        return _unreadable(options.source, cause, options)
+    message = _explain_opening(error, options)
     return InputError(redact(message, options)) if message else None
+
+
+def _unreadable(source: str, cause: str, options: ReadOptions) -> StorageError:
+    return StorageError(redact(f"Cannot read {source}: {cause}", options))
 
 
 def _explain_opening(error: Exception, options: ReadOptions) -> str | None:
-    text = redact(_full_text(error), options)  # Before it is cut, perhaps inside a secret.
+    text, kind = _text(error, options), type(error).__name__
     for pattern, message in _OPENING_CAUSES:
         if re.search(pattern, text):
             return message.format(input=options.source, cause=_cause(text))
-    if (explained := _explain(text, options)) or not _is_refusal(error, text):
+    if explained := _explain(text, options):
         return explained
-    cause = _cause(text)
-    return f"Spark cannot read {options.source}: {cause} Check the input and its options."
-
-
-def _is_refusal(error: Exception, text: str) -> bool:
-    """Whether the data source rejected the request, as against Spark or this program failing."""
-    kinds = (
-        "Analysis|Parse|IllegalArgument|SQL\\w*|ClassNotFound|URISyntax|AccessDenied|FileNotFound"
-    )
-    found = re.search(
-        f"({kinds}|NumberFormat|UnsupportedOperation)Exception", f"{type(error)} {text}"
-    )
-    return bool(found) and "PythonException" not in str(type(error))
+    if options.table and kind == "ParseException":
+        return (
+            f"--table {options.table} is not a table's name. Give one such as db.sales, or read a "
+            "database with --format jdbc --read-option url=URL --read-option dbtable=NAME."
+        )
+    if kind == "PythonException" or not _REFUSAL.search(f"{kind} {text}"):
+        return None
+    return f"Spark cannot read {options.source}: {_cause(text)} Check the input and its options."
 
 
 def _explain(text: str, options: ReadOptions) -> str | None:
-    if _NOT_THE_INPUT.search(re.sub(r"(?m)^\s+at .*", "", text)):
+    if _NOT_THE_INPUT.search(text):
         return None
     if re.search("FILE_NOT_EXIST|underlying files have been updated", text):
         return f"A file of {options.source} went away. Run again once nothing writes there."
     if _DAMAGE.search(text):
-        file = _FILE.search(text)
-        return corrupt(file_name(file[1].rstrip(".")) if file else options.source, text)
+        return corrupt(_file(text, options), text)
+    if _READ_FAILED.search(text):
+        return f"Spark cannot decode {_file(text, options)}: {_cause(text)} Write the file again."
     if options.where and re.search("CAST_INVALID_INPUT|DIVIDE_BY_ZERO", text):
         return f"--where fails on a row: {_cause(text)}"
     return None
 
 
-def _full_text(error: BaseException) -> str:
-    """The message with its chain of causes, of which PySpark may show only the first."""
-    java = getattr(error, "_origin", None) or getattr(error, "java_exception", None)
-    causes: list[str] = []
-    while java is not None and len(causes) < 20:
-        causes.append(f"Caused by: {java.toString()}")
-        java = java.getCause()
-    return "\n".join([*map(str, error.args[:1]), str(error), *causes])
+def _text(error: BaseException, options: ReadOptions) -> str:
+    """The messages of the error and its causes, redacted before a cut can split a secret."""
+    return redact(re.sub(r"\n\s+(?:at |\.\.\. \d+ more).*", "", java_trace(error)), options)
+
+
+def _file(text: str, options: ReadOptions) -> str:
+    found = _FILE.search(text)
+    return file_name(found[1].rstrip(".")) if found else options.source
 
 
 def _cause(text: str) -> str:
     """The first line of the innermost cause, without its class's name."""
-    line = (re.findall(r"Caused by: (.*)", text) or text.strip().splitlines() or [""])[-1]
-    line = re.sub(r"^([\w$]+\.)+[\w$]+: |\[[A-Z_.]+\] | SQLSTATE: \w+.*", "", line)
+    line = (re.findall(r"^(?:Caused by)?: (.*)", text, re.M) or [text.strip()])[-1]
+    line = re.sub(r"^([\w$]+\.)+[\w$]+: |\[[A-Z_.]+\] | SQLSTATE: \w+.*|\n.*", "", line)
     return line[:300].rstrip(". ;:") + "."

@@ -1,7 +1,12 @@
-"""Which files a path stands for, what their start holds and which format they have."""
+"""Which files a path stands for, and what their start holds.
+
+Hadoop is reached through PySpark's private handles on the JVM, as in `engine.spark.files`, but
+with the read options applied, since they may hold the credentials.
+"""
 
 import re
 from contextlib import closing
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -10,28 +15,21 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
-from clustering_spark.engine.files import literal
+from clustering_spark.engine.files import URI, literal
+from clustering_spark.engine.spark.faults import java_trace, storage_fault
 from clustering_spark.errors import InputError
 from clustering_spark.io.reading.failures import corrupt, file_name
-from clustering_spark.io.reading.heads import peek
 
-_HEAD_LINES = 30
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
-_COMPRESSED = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zstd?)$", re.IGNORECASE)
-_EXTENSIONS = {
-    **dict.fromkeys(("csv", "tsv", "tab", "psv"), "csv"),
-    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
-    **dict.fromkeys(("parquet", "pq"), "parquet"),
-    **dict.fromkeys(("libsvm", "svm"), "libsvm"),
-    "orc": "orc",
-    "avro": "avro",
+# Hadoop cannot form the name of the checksum file for a local file that has ":" in its own.
+_NO_CHECKSUMS = {
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
 }
-_SIGNATURES = {b"PAR1": "parquet", b"ORC\n": "orc", b"Obj\x01": "avro"}
-_LIBSVM_LINE = re.compile(r"[-+\d.eE]+(\s+\d+:[-+\d.eE]+)+\s*")
 
 
 class Files:
-    """The files under a path, as Spark will read them."""
+    """The files under a path, as Spark will read them. They are listed on first use."""
 
     def __init__(self, spark: SparkSession, path: str, options: dict[str, str]) -> None:
         self.spark, self._options = spark, dict(options)
@@ -40,58 +38,96 @@ class Files:
         self._conf = spark._jsparkSession.sessionState().newHadoopConfWithOptions(
             jvm.PythonUtils.toScalaMap(options)
         )
+        self._given, self._has_conflict = path, False
+        # Whatever comes before a colon would be taken for a scheme.
+        is_relative = ":" in path.partition("/")[0] and not URI.match(path)
+        location = jvm.org.apache.hadoop.fs.Path(f"./{path}" if is_relative else path)
+        self._fs = location.getFileSystem(self._conf)
+        location = self._fs.makeQualified(location)
+        self._uri = str(location.toUri().toString())
         # A name such as "data[1].csv" is a pattern only if nothing has that very name.
-        self.path = literal(path) if self._exists(path) else path
-        self.is_delta = self._exists(f"{path}/_delta_log")
-        self.uris, self.partitions = self._list()
-        if not any(key.lower() == "recursivefilelookup" for key in options):
-            self._miss_no_file(path)
-        if not self.uris:
-            raise InputError(
-                f"{path} is empty: it holds no data file. Spark passes over names that start "
-                'with "_" or ".".'
-            )
+        self._is_pattern = not self._fs.exists(location)
+        path = str(location.toString()) if is_relative else path
+        self.path = path if self._is_pattern else literal(path)
+
+    @property
+    def uris(self) -> list[str]:
+        return self._listing[0]
+
+    @property
+    def partitions(self) -> list[str]:
+        """The columns that folders named KEY=VALUE add."""
+        return self._listing[1]
 
     def reader(self, source: str) -> DataFrameReader:
+        _ = self._listing  # It settles the options.
         return self.spark.read.format(source).options(**self._options)
 
     def load(self, reader: DataFrameReader) -> DataFrame:
         """Read the files, with a folder such as store=007 giving "007" and not 7."""
-        values = (value for uri in self.uris for value in partition_values(uri).items())
-        padded = {key for key, value in values if re.fullmatch(r"0\d+", value or "")}
         df = reader.load(self.path)
-        if not padded.intersection(self.partitions):
+        spellings: dict[str, set[str]] = {key: set() for key in self.partitions}
+        for folder in {uri.rpartition("/")[0] for uri in self.uris}:
+            for key, value in partition_values(f"{folder}/").items():
+                if key in spellings and value:
+                    spellings[key].add(value)
+        codes = {key for key, values in spellings.items() if _are_codes(values)}
+        if not codes:
             return df
-        fields = [StructField(f.name, StringType()) if f.name in padded else f for f in df.schema]
+        fields = [StructField(f.name, StringType()) if f.name in codes else f for f in df.schema]
         return reader.schema(StructType(fields)).load(self.path)
 
-    def detect_format(self, encoding: str) -> str:
-        """The format by the files' extensions, or failing that by the first one's content."""
-        if self.is_delta:
-            return "delta"
-        by_format = {_EXTENSIONS.get(_extension(uri)): uri for uri in self.uris}
-        formats = {
-            name or self._format_by_content(uri, encoding): uri for name, uri in by_format.items()
-        }
-        if len(formats) > 1:
-            first, second, *_ = map(file_name, formats.values())
+    def refuse_strays(self) -> None:
+        """Spark passes in silence over files that lie beside partitions."""
+        partitions = set(self.partitions)
+        if self._has_conflict:
             raise InputError(
-                f"The input mixes formats: {first} and {second}. Choose the files with a pattern, "
-                "such as --input 'folder/*.csv'."
+                f"The folders named KEY=VALUE in {self._given} are not those of one table. Choose "
+                "one table, or read all files without those columns with --read-option "
+                "recursiveFileLookup=true."
             )
-        return next(iter(formats))
+        for uri in self.uris:
+            if not partition_values(uri).keys() >= partitions:
+                raise InputError(
+                    f"{self._given} mixes folders named KEY=VALUE with other files, and Spark "
+                    f"would pass over {file_name(uri)}. Choose the files with a pattern, or read "
+                    "them all with --read-option recursiveFileLookup=true."
+                )
+
+    def covers(self, uri: str) -> bool:
+        """Whether a folder lies in the input, or in the folder where its pattern starts."""
+        top = file_name(self._uri)
+        if self._is_pattern:
+            top = re.split(r"[*?[{]", top)[0].rpartition("/")[0]
+        return f"{file_name(uri)}/".startswith(f"{top.rstrip('/')}/")
+
+    def exists(self, uri: str) -> bool:
+        return bool(self._fs.exists(self._hadoop_path(uri)))
+
+    def holds(self, name: str) -> bool:
+        """Whether the input is a folder with this in it. HDFS refuses a look below a file."""
+        is_folder = not self._is_pattern and self._fs.isDirectory(self._hadoop_path(self._uri))
+        return is_folder and self.exists(f"{self._uri.rstrip('/')}/{name}")
+
+    def names_in(self, uri: str) -> list[str]:
+        return [file.getPath().getName() for file in self._fs.listStatus(self._hadoop_path(uri))]
+
+    def path_of(self, uri: str) -> str:
+        """A file as Spark's readers take it: with no percent-encoding."""
+        return str(self._hadoop_path(uri).toString())
 
     def start(self, uri: str, size: int) -> bytes:
         """Up to `size` bytes from the start of a file, decompressed."""
-        path = self._hadoop_path(uri)
-        with closing(path.getFileSystem(self._conf).open(path)) as stream:
-            if (codec := self._codecs.getCodec(path)) is None:
+        with closing(self._open(uri)) as stream:
+            if (codec := self._codecs.getCodec(self._hadoop_path(uri))) is None:
                 return bytes(stream.readNBytes(size))
             try:
                 with closing(codec.createInputStream(stream)) as unpacked:
                     return bytes(unpacked.readNBytes(size))
             except Py4JJavaError as error:
-                raise InputError(corrupt(file_name(uri), str(error.java_exception))) from None
+                if storage_fault(error):
+                    raise
+                raise InputError(corrupt(file_name(uri), java_trace(error))) from None
 
     def parquet_schema(self, uri: str) -> str:
         """The schema in a file's footer, in Parquet's own notation."""
@@ -100,45 +136,56 @@ class Files:
         with closing(parquet.ParquetFileReader.open(file)) as reader:
             return str(reader.getFileMetaData().getSchema().toString())
 
+    def avro_schema(self, uri: str) -> str | None:
+        """The schema in a file's header, as JSON. A file of no bytes has none."""
+        avro = self._jvm.org.apache.avro
+        with closing(self._open(uri)) as raw:
+            stream = self._jvm.java.io.PushbackInputStream(raw)
+            if (first := stream.read()) < 0:
+                return None
+            stream.unread(first)
+            header = avro.file.DataFileStream(stream, avro.generic.GenericDatumReader())
+            return str(header.getSchema().toString())
+
+    @cached_property
+    def _listing(self) -> tuple[list[str], list[str]]:
+        try:
+            uris, partitions = self._list()
+        except Exception as error:
+            if not re.search("Conflicting (directory structures|partition column)", str(error)):
+                raise
+            uris, partitions, self._has_conflict = [], [], True
+        # Spark passes in silence over subfolders.
+        if not partitions and "recursivefilelookup" not in map(str.lower, self._options):
+            every, _ = self._list(recursiveFileLookup="true")
+            if len(every) > len(uris):
+                uris, self._options["recursiveFileLookup"] = every, "true"
+        if not uris:
+            raise InputError(
+                f"{self._given} is empty: it holds no data file. Spark passes over names that "
+                'start with "_" or ".".'
+            )
+        if any(uri.startswith("file:") and ":" in uri.rpartition("/")[2] for uri in uris):
+            self._options |= _NO_CHECKSUMS
+            for key, value in _NO_CHECKSUMS.items():
+                self._conf.set(key, value)
+            self._fs = self._hadoop_path(uris[0]).getFileSystem(self._conf)
+        return uris, partitions
+
+    def _list(self, **options: str) -> tuple[list[str], list[str]]:
+        reader = self.spark.read.format("text").options(**self._options, **options)
+        listed = reader.schema("_line string").load(self.path)
+        return sorted(listed.inputFiles()), listed.columns[1:]
+
     @cached_property
     def _codecs(self) -> Any:
         return self._jvm.org.apache.hadoop.io.compress.CompressionCodecFactory(self._conf)
 
+    def _open(self, uri: str) -> Any:
+        return self._fs.open(self._hadoop_path(uri))
+
     def _hadoop_path(self, uri: str) -> Any:
         return self._jvm.org.apache.hadoop.fs.Path(self._jvm.java.net.URI(uri))
-
-    def _exists(self, path: str) -> bool:
-        found = self._jvm.org.apache.hadoop.fs.Path(path)
-        return bool(found.getFileSystem(self._conf).exists(found))
-
-    def _list(self, **options: str) -> tuple[list[str], list[str]]:
-        listed = self.reader("text").options(**options).schema("_line string").load(self.path)
-        return sorted(listed.inputFiles()), listed.columns[1:]
-
-    def _miss_no_file(self, path: str) -> None:
-        """Spark passes in silence over subfolders, and over files that lie beside partitions."""
-        if not self.partitions:
-            every, _ = self._list(recursiveFileLookup="true")
-            if len(every) > len(self.uris):
-                self.uris, self._options["recursiveFileLookup"] = every, "true"
-        for uri in self.uris:
-            if not partition_values(uri).keys() >= set(self.partitions):
-                raise InputError(
-                    f"{path} mixes folders named KEY=VALUE with other files, and Spark would pass "
-                    f"over {file_name(uri)}. Choose the files with a pattern, or read them all "
-                    "with --read-option recursiveFileLookup=true."
-                )
-
-    def _format_by_content(self, uri: str, encoding: str) -> str:
-        if (signature := self.start(uri, 4)) in _SIGNATURES:
-            return _SIGNATURES[signature]
-        text, _ = peek(self, uri, encoding)
-        if re.match(r'\s*(\[\s*)?\{\s*"', text):
-            return "json"
-        lines = [line.strip() for line in text.splitlines()[:_HEAD_LINES]]
-        # A line may hold a label alone, and the last one here may be cut short.
-        pairs = [line for line in lines[:-1] or lines if ":" in line and not line.startswith("#")]
-        return "libsvm" if pairs and all(map(_LIBSVM_LINE.fullmatch, pairs)) else "csv"
 
 
 def partition_values(uri: str) -> dict[str, str | None]:
@@ -147,5 +194,9 @@ def partition_values(uri: str) -> dict[str, str | None]:
     return {unquote(key): None if value == _NULL_FOLDER else unquote(value) for key, value in pairs}
 
 
-def _extension(uri: str) -> str:
-    return _COMPRESSED.sub("", uri).rpartition(".")[2].lower()
+def _are_codes(values: set[str]) -> bool:
+    """Whether Spark would lose something by taking these for numbers: 007, +47, 12d, 1.10."""
+    if any(re.fullmatch(r"0\d+|\+\d+|\d+[DdFf]|\d+[Ee]\d+", value) for value in values):
+        return True
+    numbers = [Decimal(value) for value in values if re.fullmatch(r"-?\d+\.?\d*", value)]
+    return len(set(numbers)) < len(numbers)

@@ -1,19 +1,20 @@
 """From options to a typed, filtered and profiled DataFrame."""
 
+import shlex
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from clustering_spark.engine.spark.columns import column, quoted
+from clustering_spark.engine.spark.columns import backticked, column
 from clustering_spark.errors import InputError
 from clustering_spark.io.params import ReadOptions
 from clustering_spark.io.reading.failures import opening_failure, redact
 from clustering_spark.io.reading.limits import check_columns
 from clustering_spark.io.reading.numbers import Notation
 from clustering_spark.io.reading.profile import ColumnInfo, Opened, identifier, kind_of, profile
-from clustering_spark.io.reading.sources import open_source
+from clustering_spark.io.reading.sources import as_written, open_source
 
 _TOTAL_LABEL = r"(?i)^\s*((grand|sub) ?)?(totals?|sum|summe|gesamt|all)\W*$"
 
@@ -37,12 +38,15 @@ class Input:
         self._cleanup.close()
 
 
-def read_input(spark: SparkSession, options: ReadOptions) -> Input:
-    """Read and check the input. Whatever is wrong with it raises one InputError."""
+def read_input(spark: SparkSession, options: ReadOptions, *, width: int | None = None) -> Input:
+    """Read and check the input. Raises InputError if it is wrong, StorageError if storage fails.
+
+    `width` is the number of features of a model that the rows are for.
+    """
     try:
         ReadOptions.validate(options)
         with ExitStack() as cleanup:
-            source, files = open_source(spark, options, cleanup)
+            source, files = open_source(spark, options, cleanup, width)
             return _examine(source, files, options, cleanup)
     except Exception as error:
         if explained := opening_failure(error, options):
@@ -72,8 +76,11 @@ def _examine(source: Opened, files: list[str], options: ReadOptions, cleanup: Ex
 
 
 def _filtered(df: DataFrame, where: str | None) -> DataFrame:
+    if not where:
+        return df
     try:
-        return df.where(where) if where else df
+        with as_written(df.sparkSession):
+            return df.where(where)
     except AnalysisException as error:
         cause = str(error).strip().splitlines()[0].partition(" SQLSTATE")[0]
         raise InputError(
@@ -119,7 +126,8 @@ def _refuse_totals(df: DataFrame, columns: dict[str, ColumnInfo], source: str) -
     for name in labels if sums else ():
         label = column(name)
         if row := df.where(sums[0] & label.rlike(_TOTAL_LABEL)).select(label).first():
+            condition = shlex.quote(f'{backticked(name)} is distinct from "{row[0]}"')
             raise InputError(
                 f'{source} has a row of totals, with "{row[0]}" in column "{name}". Delete it, or '
-                f"leave it out with --where '{quoted(name)} is distinct from \"{row[0]}\"'."
+                f"leave it out with --where {condition}."
             )

@@ -1,23 +1,34 @@
 """Opening the input with the reader that its format needs."""
 
 import re
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
 from clustering_spark.engine.spark.columns import quoted
+from clustering_spark.engine.spark.faults import java_trace
 from clustering_spark.errors import InputError, listed
 from clustering_spark.io.params import ReadOptions
+from clustering_spark.io.reading.avro import read_avro
 from clustering_spark.io.reading.delimited import read_delimited
 from clustering_spark.io.reading.failures import file_name
 from clustering_spark.io.reading.files import Files
+from clustering_spark.io.reading.formats import detect_format, format_by_name
 from clustering_spark.io.reading.json_lines import read_json
+from clustering_spark.io.reading.lakes import refuse_table_files
 from clustering_spark.io.reading.profile import Opened
 from clustering_spark.io.reading.sql import cached, settings
 
-_SYNONYMS = {"tsv": "csv", "jsonl": "json", "ndjson": "json"}
+_SYNONYMS = {
+    "tsv": "csv",
+    "jsonl": "json",
+    "ndjson": "json",
+    "org.apache.spark.sql.avro.avrofileformat": "avro",
+}
 _NANOSECONDS = re.compile(r"(?m)^( +)\w+ int64 (.+) \(TIMESTAMP\(NANOS,(true|false)\)\)")
-_FILE_FORMATS = ("csv", "json", "parquet", "orc", "libsvm")
+_COLUMNAR = {"parquet", "orc", "avro"}
+_FILE_FORMATS = {*_COLUMNAR, "csv", "json", "libsvm", "text", "xml"}
 _LOSSY_OPTIONS = {
     "mode": "dropmalformed",
     "ignorecorruptfiles": "true",
@@ -26,7 +37,7 @@ _LOSSY_OPTIONS = {
 
 
 def open_source(
-    spark: SparkSession, options: ReadOptions, cleanup: ExitStack
+    spark: SparkSession, options: ReadOptions, cleanup: ExitStack, width: int | None
 ) -> tuple[Opened, list[str]]:
     """The rows, and the URIs of the files that they come from."""
     for key, value in options.known_options().items():
@@ -37,29 +48,60 @@ def open_source(
             )
     reader = spark.read.options(**options.source_options())
     if options.table:
-        df = reader.table(options.table)
+        with as_written(spark):
+            df = reader.table(options.table)
         return Opened(df, []), df.inputFiles()
-    name = (options.format or "").strip()
-    name = _SYNONYMS.get(name.lower(), name.lower() if name.lower() in _FILE_FORMATS else name)
+    source = (options.format or "").strip()
+    name = _SYNONYMS.get(source.lower(), source.lower())
     if not name or name in _FILE_FORMATS:
         if not options.input:
             raise InputError(f"--format {name} reads files. Name them with --input.")
         files = Files(spark, options.input, options.source_options())
-        name = name or files.detect_format(options.text_encoding)
-        if name in _FILE_FORMATS:
-            return _read_files(files, name, options, cleanup), files.uris
-    df = reader.format(name).load(options.input)
+        if name or not files.holds("_delta_log"):
+            is_columnar = not _COLUMNAR.isdisjoint([name, *map(format_by_name, files.uris)])
+            notes = refuse_table_files(files) if is_columnar else []
+            files.refuse_strays()
+            name = name or detect_format(files, options)
+            opened = _read_files(files, name, options, cleanup, width)
+            return replace(opened, notes=notes + opened.notes), files.uris
+        source = "delta"
+    df = reader.format(source).load(options.input)
     # A job scans its input several times, and a database may be slow or change meanwhile.
     return Opened(cached(df, cleanup), []), df.inputFiles()
 
 
-def _read_files(files: Files, name: str, options: ReadOptions, cleanup: ExitStack) -> Opened:
+def as_written(spark: SparkSession) -> AbstractContextManager[None]:
+    """Parse a user's SQL without putting a variable's value in place of ${...}."""
+    return settings(spark, {"spark.sql.variable.substitute": "false"})
+
+
+def _read_files(
+    files: Files, name: str, options: ReadOptions, cleanup: ExitStack, width: int | None
+) -> Opened:
     if name == "csv":
         return read_delimited(files, options, cleanup)
     if name == "json":
         return read_json(files, options, cleanup)
+    if name in ("parquet", "orc"):
+        return _read_columns(files, name, options, cleanup)
     if name == "libsvm":
-        return Opened(cached(files.load(files.reader(name)), cleanup), [])
+        df = _read_libsvm(files, width)
+    elif name == "avro" and "avroschema" not in options.known_options():
+        df = read_avro(files, options.format or name)
+    else:
+        df = files.load(files.reader(name))
+    return Opened(cached(df, cleanup), [])
+
+
+def _read_libsvm(files: Files, width: int | None) -> DataFrame:
+    """The format stores no zeros, so its rows may end before a model's last feature."""
+    df = files.load(files.reader("libsvm"))
+    if width and df.schema["features"].metadata["numFeatures"] < width:
+        return files.load(files.reader("libsvm").option("numFeatures", width))
+    return df
+
+
+def _read_columns(files: Files, name: str, options: ReadOptions, cleanup: ExitStack) -> Opened:
     # Without merging, the columns are those of whichever file Spark opens first.
     reader = files.reader(name).option("mergeSchema", "true")
     if "datetimerebasemode" not in options.known_options():
@@ -68,7 +110,7 @@ def _read_files(files: Files, name: str, options: ReadOptions, cleanup: ExitStac
     try:
         return Opened(files.load(reader), [])
     except Exception as error:
-        if "TIMESTAMP(NANOS" not in str(error):
+        if "TIMESTAMP(NANOS" not in java_trace(error):
             raise
     cleanup.enter_context(settings(files.spark, {"spark.sql.legacy.parquet.nanosAsLong": "true"}))
     return _with_timestamps(files.load(reader), files)
@@ -86,6 +128,7 @@ def _with_timestamps(df: DataFrame, files: Files) -> Opened:
                 )
             epoch = "timestamp_micros(0)" if is_utc == "true" else "timestamp_ntz'1970-01-01'"
             micros = f"({quoted(name)} div 1000)"
-            expressions[name] = f"{epoch} + interval '0.000001' second * {micros} {quoted(name)}"
+            expressions[name] = f"{epoch} + interval '0.000001' second * {micros}"
     note = f"Read the times in {listed(expressions)} to the microsecond, as Spark keeps them."
-    return Opened(df.selectExpr([expressions.get(n, quoted(n)) for n in df.columns]), [note])
+    converted = df.selectExpr([expressions.get(name, quoted(name)) for name in df.columns])
+    return Opened(converted.toDF(*df.columns), [note])

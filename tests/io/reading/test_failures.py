@@ -1,6 +1,8 @@
 import gzip
+import io
 import random
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -9,6 +11,12 @@ from clustering_spark.errors import InputError
 from clustering_spark.io.params import ReadOptions
 from clustering_spark.io.reading import explain_failure, read_input, redact
 from tests.io.reading.inputs import read, save
+
+
+def written(write, content):
+    write(file := io.BytesIO(), content)
+    return file.getvalue()
+
 
 NUMBERS = "".join(f"{x},1\n" for x in random.Random(0).sample(range(10**9), 20_000)).encode()
 BAD_FILES = {
@@ -26,6 +34,14 @@ BAD_FILES = {
     "joined.jsonl": (b'{"x": 1}{"x": 2}\n', "has a line that is not one JSON object"),
     "late.jsonl": (b'{"x": 1}\n' * 9000 + b'{"t": "caf\xe9"}\n', "is not utf-8 text"),
     "zero.libsvm": (b"1 0:1 1:2\n", "is not LIBSVM"),
+    "iris.arff": (b"% Iris\n\n@RELATION iris\n@data\n1,2\n", "is in Weka's ARFF format"),
+    "rows.npy": (written(np.save, np.ones((2, 2))), "is in NumPy's"),
+    "array": (written(np.save, np.ones((2, 2))), "is in NumPy's"),
+    "map.json": (b'{\n "type": "FeatureCollection",\n "features": []}', "is in GeoJSON format"),
+    "half.parquet": (
+        written(lambda file, table: pq.write_table(table, file), pa.table({"x": np.ones(2, "f2")})),
+        "holds float16 numbers.* float32",
+    ),
 }
 
 
@@ -72,6 +88,8 @@ def test_damage_that_a_later_task_meets_is_explained(spark, tmp_path):
     [
         {"input": "nosuch://ann:s3/cr@et@bucket/a.csv"},
         {"input": "nosuch://bucket/a.csv?sv=1&sig=s3/cr@et"},
+        {"input": "nosuch://me@corp.example:s3/cr@et@bucket/a.csv"},
+        {"table": "jdbc:nosuch://db/x:password=s3/cr@et;"},
         {"format": "jdbc", "readOption": ["url=jdbc:nosuch://db/x?password=s3/cr@et", "dbtable=t"]},
         {"format": "jdbc", "readOption": ["url=jdbc:nosuch:x", "driver=s3/cr@et", "pwd=s3/cr@et"]},
     ],
@@ -83,11 +101,3 @@ def test_secrets_stay_out_of_messages(spark, options):
     for text in (str(error.value), redact(repr(options), options)):
         assert "s3/cr" not in text
         assert "@et" not in text
-
-
-def test_redaction_leaves_the_rest():
-    options = ReadOptions(
-        input="hdfs://node:8020/a@b.csv", readOption=["sep=;", "password=a1", "unknownOption=z"]
-    )
-    text = "hdfs://node:8020/a@b.csv sep=; unknownOption=z data1 a1"
-    assert redact(text, options) == "hdfs://node:8020/a@b.csv sep=; unknownOption=*** data1 ***"

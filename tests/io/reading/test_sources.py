@@ -5,9 +5,12 @@ import datetime as dt
 import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
+import pyspark
 import pytest
 
 from clustering_spark.errors import InputError
+from clustering_spark.io.params import ReadOptions
+from clustering_spark.io.reading import read_input
 from tests.io.reading.inputs import read, save
 
 
@@ -31,6 +34,9 @@ def test_folders_globs_and_partitions(spark, tmp_path):
     assert read(spark, f"file://{tmp_path}/nested/*/b")[1] == [(2.5,)]
     parquet(tmp_path / "parts/year=2024/store=007/a.parquet", x=[1.5])
     assert read(spark, tmp_path / "parts")[1] == [(1.5, 2024, "007")]
+    parquet(tmp_path / "other/year=2024/a.parquet", x=[1.5])
+    with pytest.raises(InputError, match="are not those of one table"):
+        read(spark, tmp_path)
     parquet(tmp_path / "parts/stray.parquet", x=[2.5])
     with pytest.raises(InputError, match=r"would pass over .*stray\.parquet"):
         read(spark, tmp_path / "parts")
@@ -38,9 +44,57 @@ def test_folders_globs_and_partitions(spark, tmp_path):
 
 def test_timestamps_as_pandas_writes_them(spark, tmp_path):
     moment = dt.datetime(2024, 1, 2, 3, 4, 5, 678901)
-    path = parquet(tmp_path / "a.parquet", x=[1.5], at=pa.array([moment], pa.timestamp("ns")))
-    data, rows = read(spark, path)
-    assert (rows, data.columns["at"].kind) == ([(1.5, moment)], "other")
+    columns = {"cost ${USD}": [1.5], "${env:HOME}": pa.array([moment], pa.timestamp("ns"))}
+    data, rows = read(spark, parquet(tmp_path / "a.parquet", **columns))
+    assert (rows, data.df.columns) == ([(1.5, moment)], list(columns))
+
+
+def test_variables_in_a_condition_or_a_table_name_stay_text(spark, tmp_path):
+    path = parquet(tmp_path / "a.parquet", **{"${x}": [1.5, 2.5], "t": ["${env:HOME}", "b"]})
+    assert read(spark, path, where="t = '${env:HOME}' and `${x}` > 0")[1] == [(1.5, "${env:HOME}")]
+    with pytest.raises(InputError, match=r"no table `\$\{env:HOME}`"):
+        read(spark, None, table="`${env:HOME}`")
+    assert spark.conf.get("spark.sql.variable.substitute") == "true"
+
+
+def test_folders_that_differ_only_as_text_stay_apart(spark, tmp_path):
+    for version in ("1.1", "1.10"):
+        parquet(tmp_path / f"version={version}/a.parquet", x=[1.5])
+    assert sorted(read(spark, tmp_path)[1]) == [(1.5, "1.1"), (1.5, "1.10")]
+
+
+def test_a_colon_in_a_name(spark, tmp_path):
+    assert read(spark, save(tmp_path / "in 12:00.csv", "x\n1.5\n"))[1] == [(1.5,)]
+    assert read(spark, parquet(tmp_path / "p/in 12:00.parquet", x=[1.5]).parent)[1] == [(1.5,)]
+    with pytest.raises(InputError, match="pathGlobFilter"):
+        read(spark, tmp_path / "*.csv")
+
+
+def test_a_signature_counts_only_in_a_binary_file(spark, tmp_path):
+    pyarrow.orc.write_table(pa.table({"x": [1.5]}), tmp_path / "000000_0", compression="zlib")
+    assert read(spark, tmp_path / "000000_0")[1] == [(1.5,)]
+    assert read(spark, save(tmp_path / "export", "PAR1,PAR2\n1.5,2.5\n"))[1] == [(1.5, 2.5)]
+
+
+def test_libsvm_rows_are_as_wide_as_the_model(spark, tmp_path):
+    options = ReadOptions(input=str(save(tmp_path / "a.svm", "0 1:0.5 2:2\n")))
+    data = read_input(spark, options, width=3)
+    assert data.df.first().features.toArray().tolist() == [0.5, 2, 0]
+    data.release()
+
+
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="Avro is a separate connector")
+def test_avro_files_are_matched_by_name_in_any_subfolder(spark, tmp_path):
+    avro = "org.apache.spark.sql.avro.AvroFileFormat"
+    for folder, query in (("a", "1 x, struct(2 p) s"), ("b/c d", "3 y, 4 x, struct(5 q) s")):
+        spark.sql(f"select {query}").write.format(avro).save(str(tmp_path / folder))
+    assert sorted(read(spark, tmp_path, format=avro)[1]) == [
+        (1, (2, None), None),
+        (4, (None, 5), 3),
+    ]
+    spark.sql("select 'one' x").write.format(avro).save(str(tmp_path / "d"))
+    with pytest.raises(InputError, match='"x" different types: int and string'):
+        read(spark, tmp_path, format=avro)
 
 
 def test_orc_libsvm_and_other_sources(spark, tmp_path):
