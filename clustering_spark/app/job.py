@@ -1,29 +1,48 @@
 """What every job on Spark shares: its input, its folder, its messages and how it fails."""
 
 import logging
-import re
-import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from clustering_spark import __version__
-from clustering_spark.app.options import PATHS, Request, with_flags
+from clustering_spark.app import failure
+from clustering_spark.app.interrupts import Interrupts
+from clustering_spark.app.options import Request, with_flags
 from clustering_spark.app.session import Session
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import log, report, watching
 from clustering_spark.engine.spark import files
+from clustering_spark.engine.spark.driver import wait_for_tasks
 from clustering_spark.engine.spark.sharing import is_shared
 from clustering_spark.errors import InputError, StorageError
 from clustering_spark.io import overlap
-from clustering_spark.io.folder import RunFolder, leave_reason, staged_run
-from clustering_spark.io.params import ReadOptions
-from clustering_spark.io.reading import Input, explain_failure, read_input, redact
+from clustering_spark.io.checksum import RowChecksum, digest
+from clustering_spark.io.failure_log import clear_reason
+from clustering_spark.io.folder import RunFolder, staged_run
+from clustering_spark.io.reading import Input, read_input
+from clustering_spark.io.saves import Saves
+from clustering_spark.io.tidy import tidy
+
+# They say where a run's rows and model come from, which count by content, or how the job behaves.
+_NOT_OF_THE_RUN = (
+    "input",
+    "table",
+    "output",
+    "model",
+    "initFrom",
+    "overwrite",
+    "resume",
+    "verbose",
+)
+
+
+class _AlreadyDone(Exception):
+    """The output holds the very run that this job would write."""
 
 
 @dataclass
@@ -31,25 +50,29 @@ class Job:
     spark: SparkSession
     request: Request
     terminal: Terminal
+    interrupts: Interrupts
     # Undone when the job ends, however it ends.
     cleanup: ExitStack
     folder: RunFolder = field(init=False)
-    # Where a failure may leave its reason: nowhere, until that is known to be outside the input.
-    reason_beside: Location | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    _checksum: RowChecksum = field(init=False)
+    # Kept, since finding it again would need the JVM, which a signal may have ended.
+    _output: Location | None = None
 
     def claim_output(self, model: Location | None = None) -> None:
         """Check the output before any long work. `model` is one that the job reads."""
         options = self.request.options
-        output = locate(self.spark, options.output, "--output")
+        self._output = output = locate(self.spark, options.output, "--output")
         if model:
             overlap.check_model(output, model)
         if options.input:
             source = locate(self.spark, options.input, "--input")
             overlap.check_input_path(self.spark, output, source)
-            self.reason_beside = output
-        self.folder = self.cleanup.enter_context(staged_run(output, options.overwrite))
+        resume = getattr(options, "resume", False)
+        self.folder = self.cleanup.enter_context(
+            staged_run(output, options.overwrite, self._options_checksum(model), resume)
+        )
         # Spark would report success, and leave each executor's rows on its own disk.
         if not is_shared(self.spark, self.folder.marker):
             raise InputError(
@@ -57,17 +80,27 @@ class Job:
                 "--output that they share: a URI such as hdfs:// or s3://, or a common mount."
             )
 
-    def read(self, more_na: list[str] | None = None) -> Input:
+    def read(self, more_na: list[str] | None = None, width: int | None = None) -> Input:
+        """The job ends here if its run is there already. `width` is a model's count of features."""
         options = self.request.options
         if more_na:
             options = replace(options, na=list(dict.fromkeys(more_na + (options.na or []))))
         report("Reading the input")
-        data = read_input(self.spark, options)
+        data = read_input(self.spark, options, width=width)
         self.cleanup.callback(data.release)
         overlap.check_input_files(self.folder.output, data.files, is_table=not options.input)
-        self.reason_beside = self.folder.output
+        self._checksum = RowChecksum(data.df)
+        if self.folder.rows_done:
+            report("Comparing the rows with those of the run in the output")
+            if self._checksum.compute() == self.folder.rows_done:
+                raise _AlreadyDone
+            self.folder.check_room()
         self.warn(*data.notes)
         return data
+
+    def checksummed(self, labelled: DataFrame) -> DataFrame:
+        """Rows to write, which begin with the input's columns. The write gives their checksum."""
+        return self._checksum.observe(labelled)
 
     def note(self, *messages: str) -> None:
         """Say what the job decided, on the terminal and in the summary."""
@@ -88,7 +121,23 @@ class Job:
         }
         versions = {"clustering_spark": __version__, "spark": self.spark.version}
         said = {"notes": self.notes, "warnings": self.warnings}
-        self.folder.publish(summary | said | {"params": params, "versions": versions})
+        rows = self._checksum.observed()
+        self.interrupts.hold()
+        self.folder.publish(summary | said | {"params": params, "versions": versions}, rows)
+
+    def _options_checksum(self, model: Location | None) -> str:
+        """With no secret in it. A model that the job reads counts as one of the options."""
+        request = self.request
+        values = vars(request.options) | vars(request.params)
+        chosen = {
+            name: self._redacted(values[name])
+            for name in request.command.declared
+            if name not in _NOT_OF_THE_RUN
+        }
+        # Every saved model has this file, with an id of its own in it.
+        saved = model and model / "metadata/part-00000"
+        model_id = saved.read_bytes().hex() if saved and saved.exists() else None
+        return digest([request.command.name, __version__, chosen, model_id])
 
     def _tell(self, messages: tuple[str, ...], kept: list[str], label: str, style: str) -> None:
         for message in messages:
@@ -103,53 +152,48 @@ class Job:
 
 @contextmanager
 def open_job(request: Request, session: Session, terminal: Terminal) -> Iterator[Job]:
-    terminal.redact = partial(_hide_secrets, request.options)
-    with ExitStack() as cleanup:
-        cleanup.enter_context(watching(terminal.progress))
+    job = Job(session.get(request.options), request, terminal, session.interrupts, ExitStack())
+    with ExitStack() as stack:
+        stack.enter_context(watching(terminal.progress))
         # The job prints a model's warnings itself, in terms of its flags.
         log.addHandler(silencer := logging.NullHandler())
-        cleanup.callback(log.removeHandler, silencer)
-        job = Job(session.get(request.options), request, terminal, cleanup)
+        stack.callback(log.removeHandler, silencer)
         try:
             yield job
-        except Exception as error:
-            known = _input_error(error) or explain_failure(error, request.options)
-            reason = with_flags(str(known), request.command) if known else traceback.format_exc()
-            if job.reason_beside:
-                leave_reason(job.reason_beside, terminal.redact(reason))
-            if known:
-                raise InputError(reason) from None
-            raise
+        except _AlreadyDone:
+            _end_as_done(job)
+        except (Exception, KeyboardInterrupt) as error:
+            known = _end_as_failed(job, error)
+            if known is error:
+                raise
+            raise known from None
+        finally:
+            job.cleanup.close()
 
 
-def _hide_secrets(options: ReadOptions, text: str) -> str:
-    for name in PATHS:
-        if ":" in (uri := getattr(options, name, None) or ""):
-            text = redact(text, ReadOptions(input=uri))
-    return redact(text, options)
+def _end_as_done(job: Job) -> None:
+    """What the job that wrote the run may not have lived to do."""
+    tidy(Saves(job.folder.output).clear)
+    clear_reason(job.folder.output)
+    job.note(f"{job.folder.output} already holds this run, of the same options and rows.")
 
 
-def _input_error(error: Exception) -> InputError | None:
-    """The error itself, or one that a Python worker raised and Spark wrapped in its own."""
-    if isinstance(error, InputError):
-        return error
-    raised = re.search(r"^clustering_spark\.errors\.InputError: (.*)", str(error), re.MULTILINE)
-    return InputError(raised[1]) if raised else None
+def _end_as_failed(job: Job, error: BaseException) -> BaseException:
+    job.interrupts.hold()
+    known = KeyboardInterrupt() if job.interrupts.received else failure.explain(error, job.request)
+    wait_for_tasks(job.spark)
+    # Every step is tried. One that fails, as with a JVM that has gone, must not hide the cause.
+    with suppress(Exception):
+        job.cleanup.__exit__(type(known), known, None)
+    # After the clearing up, which makes room on a full disk.
+    if not isinstance(error, overlap.OverlapError):
+        reason = job.terminal.redact(failure.reason(known))
+        failure.log_reason(job.spark, job.request.options, reason, job._output)
+    return known
 
 
 def locate(spark: SparkSession, uri: str, flag: str) -> Location:
     try:
         return files.locate(spark, uri)
     except (InputError, StorageError) as error:
-        message = str(error).replace(uri, f"{flag} {uri}", 1)
-        raise type(error)(redact(message, ReadOptions(input=uri))) from None
-
-
-def read_uri(spark: SparkSession, uri: str, flag: str) -> bytes:
-    file = locate(spark, uri, flag)
-    try:
-        if file.exists() and not file.is_folder():
-            return file.read_bytes()
-        raise InputError(f"{flag} {uri} is not a file. Check the path.")
-    except (InputError, StorageError) as error:
-        raise type(error)(redact(str(error), ReadOptions(input=uri))) from None
+        raise type(error)(str(error).replace(f" {uri}", f" {flag} {uri}", 1)) from None

@@ -1,20 +1,21 @@
 """The program behind `clustering-spark` and `spark-submit jobs/cluster.py`."""
 
-import re
+import errno
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from clustering_spark.app.options import parse
 from clustering_spark.app.params import JobOptions
 from clustering_spark.app.session import Session, explain_crash
 from clustering_spark.app.terminal import Terminal
+from clustering_spark.engine.files import URI, LocalLocation, Location
 from clustering_spark.errors import InputError, SetupError, StorageError
+from clustering_spark.redaction import Redactor
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -30,21 +31,23 @@ def main() -> NoReturn:
 def run(argv: Sequence[str], spark: "SparkSession | None" = None) -> int:
     """Run one command. Return 0 if it is done, 2 if the input or options are wrong, else 1."""
     session, terminal = Session(spark), Terminal()
+    terminal.redact = hide = Redactor(argv)
     try:
-        request = parse(argv, partial(_read_config, session))
-        if isinstance(request.options, JobOptions):
-            # Before the job's imports, the slowest of which load while the JVM starts.
-            session.get(request.options)
-        import_module(f"{__package__}.{request.command.module}").run(request, session, terminal)
+        try:
+            request = parse(argv, partial(_read_config, session))
+            hide.learn_options(request.options)
+            if isinstance(request.options, JobOptions):
+                # Before the job's imports, the slowest of which load while the JVM starts.
+                session.get(request.options)
+            import_module(f"{__package__}.{request.command.module}").run(request, session, terminal)
+        finally:
+            session.interrupts.hold()
         return 0
     except SystemExit:  # From --help and --version.
         return 0
-    except (InputError, SetupError, StorageError) as error:
-        status, message = 2 if isinstance(error, InputError) else 1, str(error)
-    except KeyboardInterrupt:
-        status, message = 1, "Interrupted."
-    except Exception:
-        status, message = 1, explain_crash(traceback.format_exc())
+    except (Exception, KeyboardInterrupt) as error:
+        is_interrupted = session.interrupts.received or isinstance(error, KeyboardInterrupt)
+        status, message = (1, "Interrupted.") if is_interrupted else _outcome(error)
     finally:
         terminal.end_progress()
         session.close()
@@ -52,17 +55,26 @@ def run(argv: Sequence[str], spark: "SparkSession | None" = None) -> int:
     return status
 
 
+def _outcome(error: BaseException) -> tuple[int, str]:
+    if isinstance(error, InputError | SetupError | StorageError):
+        return 2 if isinstance(error, InputError) else 1, str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+        return 1, f"Storage failed: {error}"
+    return 1, explain_crash("".join(traceback.format_exception(error)))
+
+
 def _read_config(session: Session, uri: str) -> str:
     """A plain path is on this machine, as is a file shipped with --files. A URI needs Spark."""
-    if re.match(r"\w[\w+.-]+:/", uri):
-        from clustering_spark.app.job import read_uri
+    file: Location = LocalLocation(uri)
+    if URI.match(uri):
+        from clustering_spark.app.job import locate
 
-        content = read_uri(session.get(), uri, "--config")
-    else:
-        try:
-            content = Path(uri).read_bytes()
-        except OSError as error:
-            raise InputError(f"Cannot read --config {uri}: {error.strerror}.") from None
+        file = locate(session.get(), uri, "--config")
+    if not file.exists():
+        raise InputError(f"Cannot read --config {uri}: No such file or directory.")
+    if file.is_folder():
+        raise InputError(f"Cannot read --config {uri}: it is a folder. Give a TOML file.")
+    content = file.read_bytes()
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:

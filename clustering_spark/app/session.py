@@ -1,20 +1,23 @@
 """Starting Spark: a quiet local one, unless spark-submit has already said where to run."""
 
+import logging
 import math
 import os
 import re
 import shutil
 import sys
-import tempfile
 import threading
+import warnings
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from clustering_spark.app.interrupts import Interrupts
 from clustering_spark.app.params import FitOptions
 from clustering_spark.errors import SetupError
-from clustering_spark.machine import memory_bytes
+from clustering_spark.machine import core_count, memory_bytes
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -50,18 +53,32 @@ class Session:
     def __init__(self, spark: "SparkSession | None" = None) -> None:
         self._spark = spark
         self._is_ours = spark is None
+        self.interrupts = Interrupts(self._cancel_jobs)
+        # A program that brings its own Spark keeps its own signal handlers too.
+        if self._is_ours:
+            self.interrupts.listen()
 
     def get(self, options: Any = None) -> "SparkSession":
         """`options` are the job's, once they are known."""
         if self._spark is None:
             self._spark = _start(options)
+            self.interrupts.listen()
         if self._is_ours and options is not None:
             self._spark.sparkContext.setLogLevel("INFO" if options.verbose else "FATAL")
         return self._spark
 
     def close(self) -> None:
+        self.interrupts.hold()
         if self._is_ours and self._spark is not None:
-            self._spark.stop()
+            # The job has ended either way, and a JVM that has gone needs no stopping.
+            with suppress(Exception), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                self._spark.stop()
+        self.interrupts.close()
+
+    def _cancel_jobs(self) -> None:
+        if self._spark is not None:
+            self._spark.sparkContext.cancelAllJobs()
 
 
 def _start(options: Any) -> "SparkSession":
@@ -76,33 +93,18 @@ def _start(options: Any) -> "SparkSession":
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
 
-    from pyspark import SparkConf, SparkContext
-    from pyspark.sql import SparkSession
+    from clustering_spark.engine.spark import driver
 
     loader = threading.Thread(target=_load_libraries)
     loader.start()
     settings = {} if is_submitted else _local_settings(getattr(options, "input", None))
     is_verbose = getattr(options, "verbose", False)
-    gateway = _launch(SparkConf().setAll(list(settings.items())), is_verbose)
-    conf = SparkConf(_jvm=gateway.jvm)
-    defaults = {
-        "spark.ui.showConsoleProgress": "false",
-        # Otherwise PySpark walks Python's stack for every column expression.
-        "spark.python.sql.dataFrameDebugging.enabled": "false",
-    }
     if not is_verbose:
-        defaults["spark.log.level"] = "FATAL"
-    is_local = conf.get("spark.master", "local").partition("[")[0] == "local"
-    if is_local:
-        defaults |= _LOOPBACK
-    # A job file that is still to be read through Spark may name a table.
-    if options is None or getattr(options, "table", None):
-        defaults["spark.sql.catalogImplementation"] = "hive"
-    for key, value in defaults.items():
-        conf.setIfMissing(key, value)
-    spark = SparkSession(SparkContext(conf=conf, gateway=gateway))
+        # Py4J logs a traceback for every call to a JVM that has gone.
+        logging.getLogger().addHandler(logging.NullHandler())
+    spark = driver.start(settings, partial(_defaults, options), is_verbose)
     loader.join()
-    if is_local and isinstance(options, FitOptions):
+    if _is_local(spark.sparkContext.master) and isinstance(options, FitOptions):
         from clustering_spark.engine.spark.workers import warm_up
 
         warm_up(spark)
@@ -111,6 +113,27 @@ def _start(options: Any) -> "SparkSession":
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
             import_module("pyspark.logger").PySparkLogger.getLogger(name).disabled = True
     return spark
+
+
+def _defaults(options: Any, master: str) -> dict[str, str]:
+    """Settings that give way to the user's own."""
+    defaults = {
+        "spark.ui.showConsoleProgress": "false",
+        # Otherwise PySpark walks Python's stack for every column expression.
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+    }
+    if not getattr(options, "verbose", False):
+        defaults["spark.log.level"] = "FATAL"
+    if _is_local(master):
+        defaults |= _LOOPBACK
+    # A job file that is still to be read through Spark may name a table.
+    if options is None or getattr(options, "table", None):
+        defaults["spark.sql.catalogImplementation"] = "hive"
+    return defaults
+
+
+def _is_local(master: str) -> bool:
+    return master.partition("[")[0] == "local"
 
 
 def _load_libraries() -> None:
@@ -151,19 +174,5 @@ def _local_settings(path: str | None) -> dict[str, str]:
         settings["spark.sql.adaptive.enabled"] = "false"
     if size < _SMALL_INPUT_BYTES:
         settings["spark.driver.extraJavaOptions"] += " -XX:TieredStopAtLevel=1"
-        settings["spark.sql.shuffle.partitions"] = str(os.cpu_count() or 1)
+        settings["spark.sql.shuffle.partitions"] = str(core_count())
     return settings
-
-
-def _launch(conf: Any, is_verbose: bool) -> Any:
-    """Start the JVM, or connect to spark-submit's."""
-    from pyspark.java_gateway import launch_gateway
-
-    # The JVM's start-up notices obey no log level. They matter only if it fails to start.
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        try:
-            return launch_gateway(conf, {} if is_verbose else {"stderr": log})
-        except RuntimeError:
-            log.seek(0)
-            said = " ".join(log.read(400).split())
-            raise SetupError(f"Java could not start Spark, which needs Java 17. {said}") from None

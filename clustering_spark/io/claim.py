@@ -13,11 +13,13 @@ from contextlib import suppress
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import report
 from clustering_spark.errors import InputError, StorageError
+from clustering_spark.io.tidy import tidy
 
 BEAT_SECONDS = 2.0
 # A run that has been silent this long is taken for dead. If it wakes, it cannot publish.
 LEASE_SECONDS = 12.0
-_BEAT = re.compile(r"_alive-(\w+)-(\d+)")
+RUN_ID = "[0-9a-f]{24}"
+_BEAT = re.compile(rf"_alive-({RUN_ID})-(\d+)")
 
 
 class Claim:
@@ -46,7 +48,7 @@ class Claim:
             raise InputError(
                 f"Another run is writing to {self._folder}. Wait for it, or give another --output."
             )
-        for child in self._folder.children():
+        for child in self._folder.children() if latest else ():
             if (beat := _BEAT.fullmatch(child.name)) and beat[1] in latest:
                 child.delete()
 
@@ -54,8 +56,7 @@ class Claim:
         self._stop.set()
         if self._thread.is_alive():
             self._thread.join()
-        for beat in self._beats:
-            beat.delete()
+        tidy(lambda: self._keep_only(0))
 
     def _rivals(self) -> dict[str, float]:
         """When each other run last showed that it is alive."""
@@ -64,11 +65,16 @@ class Claim:
 
     def _beat(self) -> None:
         beat = self._folder / f"_alive-{self.id}-{time.time_ns() // 1000}"
-        beat.write_bytes(b"")
+        # Noted first: a write may take effect and fail all the same.
         self._beats.append(beat)
+        beat.write_bytes(b"")
         # Two stay, so that a listing made meanwhile still finds one.
-        if len(self._beats) > 2:
-            self._beats.pop(0).delete()
+        self._keep_only(2)
+
+    def _keep_only(self, count: int) -> None:
+        while len(self._beats) > count:
+            self._beats[0].delete()
+            del self._beats[0]
 
     def _keep_beating(self) -> None:
         while not self._stop.wait(BEAT_SECONDS):

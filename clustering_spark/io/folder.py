@@ -1,106 +1,134 @@
-"""A run's folder: written in staging, then swapped in with summary.json last.
-
-OUTPUT/_staging-RUN/new/      the run being written; complete once it has its summary.json
-OUTPUT/_staging-RUN/old/      the run that it replaces, while the swap lasts
-OUTPUT/_staging-RUN/cleared   says that all of the old run is out of the way
-
-Every step of the swap can be repeated, so the next command finishes one that was cut short.
-"""
+"""A run's folder: claimed, written in staging, and published in place of an earlier run."""
 
 import json
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, Literal
 
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import report
 from clustering_spark.errors import InputError, StorageError
-from clustering_spark.io.claim import Claim
+from clustering_spark.io.claim import RUN_ID, Claim
+from clustering_spark.io.failure_log import clear_reason
+from clustering_spark.io.swap import SUMMARY as SUMMARY
+from clustering_spark.io.swap import entries, is_cleared, is_whole, move, read_summary, swap
+from clustering_spark.io.tidy import tidy, twice
 
-SUMMARY = "summary.json"
 FORMAT_VERSION = 1
 _STAGING = "_staging-"
-_FAILED = b"A clustering-spark job that was to write the folder of this name failed.\n\n"
+# Where the job that wrote the output's run died, if it did not live to clear up.
+_Death = Literal["before publishing", "after publishing"] | None
 
 
 class RunFolder:
     """Write a run's files under `staged`, then call `publish`."""
 
-    def __init__(self, output: Location, staging: Location, overwrite: bool) -> None:
+    def __init__(self, output: Location, staging: Location, overwrite: bool, options: str) -> None:
         self.output = output
         self.staged = staging / "new"
         # There for as long as no other run has taken over.
         self.marker = staging / "ours"
+        # The checksum of the rows for which the output already holds this command's run.
+        self.rows_done: str | None = None
         self._staging = staging
         self._overwrite = overwrite
+        self._options = options
+        self._difference = ""
 
     def is_ours(self) -> bool:
         return self.marker.exists()
 
     def check_ours(self) -> None:
         if not self.is_ours():
-            raise InputError(f"Another run took over {self.output} while this one stalled.")
+            raise StorageError(f"Another run took over {self.output} while this one stalled.")
 
-    def publish(self, summary: dict[str, Any]) -> None:
+    def check_room(self) -> list[str]:
+        """Refuse an output in which this run would replace what it may not. Gives what it will."""
+        return self._check_room(read_summary(self.output))
+
+    def publish(self, summary: dict[str, Any], rows: str | None = None) -> None:
+        """`rows` is the checksum of the input's rows."""
         self.check_ours()
-        self.check_room()
-        for entry in self.staged.children():
-            if (self.output / entry.name).exists() and entry.name not in _entries(self.output):
-                raise _foreign(self.output, entry.name)
+        replaced = self.check_room()
         files = sorted(set(_files(self.staged)))
-        summary = {"format_version": FORMAT_VERSION, **summary, "files": files}
-        (self._staging / SUMMARY).write_bytes(to_json(summary))
-        (self._staging / SUMMARY).move_to(self.staged / SUMMARY)
-        _swap(self.output, self._staging)
-        log = _failure_log(self.output)
-        if log and log.exists():
-            log.delete()
+        for name in {file.partition("/")[0] for file in files}.difference(replaced):
+            if (self.output / name).exists():
+                raise _foreign(self.output, name)
+        checksums = {"options": self._options, "rows": rows}
+        summary = {"format_version": FORMAT_VERSION, **summary, "checksums": checksums}
+        draft = self._staging / SUMMARY
+        draft.write_bytes(to_json(summary | {"files": files}))
 
-    def check_room(self) -> None:
-        """Refuse an output in which this run would replace anything that it may not."""
-        written = _written(self.output)
-        if not written:
+        def commit() -> None:
+            self.check_ours()
+            move(draft, self.staged / SUMMARY)
+            swap(self.output, self._staging, replaced)
+
+        # Until the swap is done the output holds no run, so one fault must not end it.
+        twice(commit)
+        clear_reason(self.output)
+
+    def _open(self, resume: bool, death: _Death) -> None:
+        earlier = read_summary(self.output)
+        checksums = earlier.get("checksums")
+        if isinstance(checksums, dict) and checksums.get("options") == self._options:
+            is_retry = resume or (death is not None and not self._overwrite)
+            if is_retry and self._present(earlier) >= set(earlier["files"]):
+                self.rows_done = checksums.get("rows")
+            # This command's own attempt, which nobody has seen.
+            self._overwrite |= death == "before publishing"
+        elif checksums and resume:
+            self._difference = " with other options"
+        if self.rows_done is None:
+            self._check_room(earlier)
+        else:
+            self._difference = " of other rows"
+
+    def _check_room(self, earlier: dict[str, Any]) -> list[str]:
+        if not earlier:
             for child in self.output.children():
                 if not child.name.startswith(("_", ".", "lost+found")):
                     raise _foreign(self.output, child.name)
-        elif not self._overwrite:
+            return []
+        if not self._overwrite:
             raise InputError(
-                f"{self.output} already holds a run. Give another --output, or --overwrite."
+                f"{self.output} already holds a run{self._difference}. "
+                "Give another --output, or --overwrite."
             )
-        for name in _entries(self.output):
-            if (self.output / name).is_folder():
-                for file in set(_files(self.output / name, f"{name}/")).difference(written):
-                    raise _foreign(self.output, file)
+        for file in sorted(self._present(earlier).difference(earlier["files"])):
+            raise _foreign(self.output, file)
+        return entries(earlier)
+
+    def _present(self, earlier: dict[str, Any]) -> set[str]:
+        """The files that lie where the earlier run wrote."""
+        names = entries(earlier)
+        tops = (child for child in self.output.children() if child.name in names)
+        return {file for top in tops for file in _files_of(top)}
 
 
 @contextmanager
-def staged_run(output: Location, overwrite: bool) -> Iterator[RunFolder]:
-    with _claimed(output) as claim:
+def staged_run(
+    output: Location, overwrite: bool, options: str = "", resume: bool = False
+) -> Iterator[RunFolder]:
+    """`options` is a checksum of the command, by which a repeat knows the run that it made."""
+    with _claimed(output) as (claim, death):
         staging = output / f"{_STAGING}{claim.id}"
-        folder = RunFolder(output, staging, overwrite)
-        folder.check_room()
+        folder = RunFolder(output, staging, overwrite, options)
+        folder._open(resume, death)
         try:
             folder.marker.write_bytes(b"")
             yield folder
         finally:
-            if not (folder.staged / SUMMARY).exists():
-                staging.delete()
+            tidy(lambda: None if is_whole(staging) else staging.delete())
 
 
 def finish_swap(run: Location) -> None:
     """Before reading `run`, complete a swap that left it without its summary."""
-    if run.is_folder() and not (run / SUMMARY).exists() and any(map(_is_whole, _stagings(run))):
+    if run.is_folder() and not (run / SUMMARY).exists() and any(map(is_whole, _stagings(run))):
         with _claimed(run):
             pass
-
-
-def leave_reason(output: Location, reason: str) -> None:
-    """Beside the output, for clusters that hide a job's exit status and its messages."""
-    with suppress(StorageError):
-        if log := _failure_log(output):
-            log.write_bytes(_FAILED + reason.encode(errors="replace") + b"\n")
 
 
 def to_json(value: Any) -> bytes:
@@ -117,85 +145,62 @@ def _finite(value: Any) -> Any:
 
 
 @contextmanager
-def _claimed(output: Location) -> Iterator[Claim]:
+def _claimed(output: Location) -> Iterator[tuple[Claim, _Death]]:
     """Have the folder alone, with whatever dead runs left in it finished or removed."""
     is_new = not output.exists()
     if not is_new and not output.is_folder():
         raise InputError(f"The output {output} is a file. Give a folder.")
     claim = Claim(output)
     try:
-        claim.take()
-        for staging in _stagings(output):
-            if _is_whole(staging):
-                report("Finishing an earlier run's swap, which was cut short")
-                _swap(output, staging)
-            else:
-                staging.delete()
-        yield claim
+        try:
+            claim.take()
+        except StorageError:
+            _refuse_file_above(output)
+            raise
+        yield claim, _clear_up(output)
     finally:
         claim.release()
         if is_new:
-            with suppress(StorageError):
+            with suppress(OSError):
                 output.delete_if_empty()
 
 
+def _refuse_file_above(output: Location) -> None:
+    with suppress(StorageError):
+        above = output.parent
+        while not above.exists() and str(above) != str(above.parent):
+            above = above.parent
+        if above.exists() and not above.is_folder():
+            raise InputError(f"The output is under {above}, which is a file. Give a folder.")
+
+
+def _clear_up(output: Location) -> _Death:
+    death: _Death = None
+    for staging in _stagings(output):
+        if is_whole(staging):
+            report("Finishing an earlier run's swap, which was cut short")
+            swap(output, staging)
+            death = "before publishing"
+        elif death is None and is_cleared(staging):
+            death = "after publishing"
+        tidy(staging.delete)
+    return death
+
+
 def _stagings(output: Location) -> list[Location]:
-    return [c for c in output.children() if re.fullmatch(_STAGING + "[0-9a-f]{24}", c.name)]
+    return [child for child in output.children() if re.fullmatch(_STAGING + RUN_ID, child.name)]
 
 
-def _is_whole(staging: Location) -> bool:
-    return (staging / "new" / SUMMARY).exists()
+def _files(folder: Location) -> Iterator[str]:
+    return (file for child in folder.children() for file in _files_of(child))
 
 
-def _swap(output: Location, staging: Location) -> None:
-    new, old, cleared = staging / "new", staging / "old", staging / "cleared"
-    if not cleared.exists():
-        old.make_folder()
-        _move(output / SUMMARY, old / SUMMARY)
-        for name in _entries(old):
-            _move(output / name, old / name)
-        cleared.write_bytes(b"")
-    for entry in sorted(new.children(), key=lambda entry: entry.name == SUMMARY):
-        _move(entry, output / entry.name)
-    staging.delete()
-
-
-def _move(source: Location, target: Location) -> None:
-    """Move whatever is still to be moved: an object store may have copied only a part."""
-    if not source.exists():
-        return
-    if source.is_folder() and target.is_folder():
-        for child in source.children():
-            _move(child, target / child.name)
-        source.delete()
-    else:
-        target.delete()
-        source.move_to(target)
-
-
-def _written(run: Location) -> set[str]:
-    """The files that the folder's run wrote, by its summary; none if it holds no run."""
-    with suppress(ValueError, KeyError, TypeError):
-        if (run / SUMMARY).exists():
-            summary = json.loads((run / SUMMARY).read_bytes())
-            if summary["format_version"] and summary["algorithm"]:
-                return set(map(str, summary["files"]))
-    return set()
-
-
-def _entries(run: Location) -> set[str]:
-    """The run's files and folders at the top, less its summary."""
-    names = {file.partition("/")[0] for file in _written(run)}
-    return {name for name in names if re.fullmatch(r"\w[\w.-]*", name)}
-
-
-def _files(folder: Location, prefix: str = "") -> Iterator[str]:
-    """The files under a folder. Spark's parts, which differ only in their number, are one name."""
-    for child in folder.children():
-        if child.is_folder():
-            yield from _files(child, f"{prefix}{child.name}/")
-        elif child.name != ".DS_Store":
-            yield prefix + re.sub(r"part-\d+-", "part-*-", child.name)
+def _files_of(entry: Location) -> Iterator[str]:
+    """A file, or those under a folder. Spark's parts, which differ in a number, are one name."""
+    if entry.is_folder():
+        yield from (f"{entry.name}/{file}" for file in _files(entry))
+    elif entry.name != ".DS_Store":
+        yield re.sub(r"part-\d+-", "part-*-", entry.name)
 
 
 def _foreign(output: Location, name: str) -> InputError:
@@ -203,11 +208,3 @@ def _foreign(output: Location, name: str) -> InputError:
         f'{output} holds "{name}", which is not part of a complete run, so it is not replaced. '
         "Move it away, or give another --output."
     )
-
-
-def _failure_log(output: Location) -> Location | None:
-    """None if the name is taken by somebody else's file."""
-    log = output.parent / f"{output.name}.failed.log"
-    if log.exists() and (log.is_folder() or not log.read_bytes().startswith(_FAILED)):
-        return None
-    return log

@@ -12,14 +12,21 @@ from clustering_spark.engine.spark.files import matches_glob
 from clustering_spark.errors import InputError
 
 
+class OverlapError(InputError):
+    """The output lies in something that the job reads, or holds it."""
+
+
 def check_input_path(spark: SparkSession, output: Location, source: Location) -> None:
     """By name alone, so that it can come before anything is written. `source` may be a glob."""
     target, pattern = _parts(str(output)), _parts(str(source))
     _check_outside(pattern, target, "input")
     head = "/".join(target[: len(pattern)])
-    is_glob = not source.exists() and re.search(r"\*|\?|\[.+\]|\{.+\}", str(source))
     if head == "/".join(pattern) or (
-        is_glob and len(target) >= len(pattern) and matches_glob(spark, "/".join(pattern), head)
+        re.search(r"\*|\?|\[.+\]|\{.+\}", str(source))
+        and len(target) >= len(pattern)
+        # A file of that very name is no pattern.
+        and not source.exists()
+        and matches_glob(spark, "/".join(pattern), head)
     ):
         raise _inside("input")
 
@@ -45,14 +52,14 @@ def check_model(output: Location, model: Location) -> None:
 
 def _check_outside(source: list[str], target: list[str], what: str) -> None:
     if source[: len(target)] == target:
-        raise InputError(
+        raise OverlapError(
             f"The output holds this job's own {what}, which a run never replaces. "
             "Give another --output."
         )
 
 
-def _inside(what: str) -> InputError:
-    return InputError(
+def _inside(what: str) -> OverlapError:
+    return OverlapError(
         f"The output is inside the {what}, so it would become part of it. "
         f"Give an --output outside the {what}."
     )

@@ -7,9 +7,10 @@ import pytest
 
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.spark.files import locate
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError, StorageError
 from clustering_spark.io import claim, overlap
-from clustering_spark.io.folder import finish_swap, leave_reason, staged_run
+from clustering_spark.io.failure_log import leave_reason
+from clustering_spark.io.folder import finish_swap, staged_run
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def out(tmp_path):
 @pytest.fixture
 def write(spark, out):
     def write(mark, overwrite=False, meanwhile=lambda: None):
-        with staged_run(locate(spark, out), overwrite) as folder:
+        with staged_run(locate(spark, out), overwrite, options=mark) as folder:
             for name in files(mark):
                 (folder.staged / name).write_bytes(mark.encode())
             meanwhile()
@@ -130,7 +131,7 @@ def test_what_a_killed_run_left_is_cleared(write, out, monkeypatch):
 
 
 def test_a_run_that_was_taken_for_dead_cannot_publish(write, out):
-    with pytest.raises(InputError, match="took over"):
+    with pytest.raises(StorageError, match="took over"):
         write("slow", meanwhile=lambda: shutil.rmtree(next(out.glob("_staging-*"))))
     assert not out.exists()
 

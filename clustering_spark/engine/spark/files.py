@@ -1,18 +1,21 @@
 """Files on any file system that Spark has a connector for, so that the driver may run anywhere.
 
 PySpark has no public way to Hadoop's file systems, so this module uses its private handles on the
-JVM: `_jvm`, and `_jsparkSession` for the session's own Hadoop settings.
+JVM: `_jvm`, and `_jsparkSession` for the session's own Hadoop settings. Without them, files are
+reached as `engine.files` reaches them, with none of Spark's connectors or settings.
 """
 
+import fnmatch
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from py4j.protocol import Py4JJavaError
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from clustering_spark.engine import files
 from clustering_spark.engine.files import URI, Kind, LocalLocation, Location
 from clustering_spark.engine.spark.faults import first_cause, storage_fault
 from clustering_spark.errors import InputError, StorageError
@@ -23,6 +26,8 @@ _FROM_JAVA = (Py4JJavaError, PySparkException)
 
 def locate(spark: SparkSession, uri: str | Path) -> Location:
     """The place that Spark means by `uri`. A plain path is on its default file system."""
+    if not _has_jvm(spark):
+        return files.locate(uri)
     text = str(uri)
     if ":" in text.partition("/")[0] and not URI.match(text):
         text = f"./{text}"
@@ -45,11 +50,17 @@ def locate(spark: SparkSession, uri: str | Path) -> Location:
 
 
 def matches_glob(spark: SparkSession, pattern: str, path: str) -> bool:
+    if not _has_jvm(spark):
+        return fnmatch.fnmatchcase(path, pattern)
     return bool(_hadoop(spark).GlobPattern(pattern).matches(path))
 
 
+def _has_jvm(spark: SparkSession) -> bool:
+    return all(getattr(spark, name, None) is not None for name in ("_jvm", "_jsparkSession"))
+
+
 def _hadoop(spark: SparkSession) -> Any:
-    jvm: Any = spark.sparkContext._jvm
+    jvm: Any = spark._jvm
     return jvm.org.apache.hadoop.fs
 
 
@@ -75,6 +86,8 @@ class HadoopLocation(Location):
             return super()._ask(verb, request)
         except _FROM_JAVA as error:
             raise StorageError(f"Cannot {verb} {self}: {first_cause(error)}") from error
+        except Py4JError as error:
+            raise StorageError(f"Cannot {verb} {self}: Spark has stopped.") from error
 
     def _kind(self) -> Kind | None:
         try:

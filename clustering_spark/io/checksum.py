@@ -1,0 +1,69 @@
+"""Checksums by which a repeated command knows its own run: of its options, and of its rows."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+from pyspark.sql import Column, DataFrame, Observation, types
+from pyspark.sql import functions as F
+
+from clustering_spark.engine.spark.columns import column
+
+_HASHABLE = (
+    types.NumericType,
+    types.StringType,
+    types.BinaryType,
+    types.BooleanType,
+    types.DateType,
+    types.TimestampType,
+    types.TimestampNTZType,
+)
+
+
+def digest(value: Any) -> str:
+    text = json.dumps(value, sort_keys=True, default=np.ndarray.tolist)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class RowChecksum:
+    """Of every column's name, type and values, whatever the rows' order or partitioning."""
+
+    def __init__(self, rows: DataFrame) -> None:
+        self._rows = rows
+        self._observation: Observation | None = None
+
+    def compute(self) -> str:
+        """With a pass of its own."""
+        return self._digest(self._rows.agg(self._total(self._rows)).collect()[0][0])
+
+    def observe(self, frame: DataFrame) -> DataFrame:
+        """Sum it up in the next action on `frame`, whose first columns are those of the rows."""
+        self._observation = Observation()
+        return frame.observe(self._observation, self._total(frame).alias("total"))
+
+    def observed(self) -> str | None:
+        return None if self._observation is None else self._digest(self._observation.get["total"])
+
+    def _total(self, frame: DataFrame) -> Column:
+        fields = frame.schema.fields[: len(self._rows.columns)]
+        parts = [part for field in fields for part in _parts(field)]
+        # Wide enough for the sum never to overflow.
+        return F.sum(F.xxhash64(*parts).cast("decimal(20, 0)"))
+
+    def _digest(self, total: Any) -> str:
+        return digest([self._rows.dtypes, str(total)])
+
+
+def _parts(field: types.StructField) -> list[Column]:
+    """Spark's hash passes over nulls and the ends of arrays, so a value could move unnoticed."""
+    value, kind = column(field.name), field.dataType
+    if isinstance(kind, _HASHABLE) or kind.simpleString() == "vector":
+        return [value, value.isNull()]
+    if kind.simpleString() in ("array<double>", "array<float>"):
+        # Writing out every embedding would be slow. The search gives null if the array holds one.
+        is_full = F.array_contains(value, F.lit("NaN").cast(kind.simpleString()[6:-1])) == F.lit(
+            False
+        )
+        return [value, F.size(value), F.when(is_full, "").otherwise(value.cast("string"))]
+    return [value.cast("string"), value.isNull()]
