@@ -52,9 +52,8 @@ def write_rows(df: DataFrame, uri: str, format: str) -> list[str]:
     if format == "csv":
         return _write_csv(df, uri)
     if any("void" in kind for _, kind in df.dtypes):  # Parquet has no type for a column of nulls.
-        df = df.selectExpr(
-            [f"string({quoted(n)}) {quoted(n)}" if t == "void" else quoted(n) for n, t in df.dtypes]
-        )
+        kept = [column(n).cast("string") if t == "void" else column(n) for n, t in df.dtypes]
+        df = df.select(kept).toDF(*df.columns)
     # Trying a dictionary on measurements, only to give it up, takes a third of the write.
     repeating = [name for name, kind in df.dtypes if not re.search("double|float|vector", kind)]
     dictionaries = {_DICTIONARY: False, **{f"{_DICTIONARY}#{name}": True for name in repeating}}

@@ -1,24 +1,31 @@
 """JSON Lines, and files that hold one JSON array of objects."""
 
 import json
+import pickle
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from clustering_spark.engine.spark.columns import quoted
+from clustering_spark.engine.spark.columns import column, quoted
 from clustering_spark.errors import InputError, listed
 from clustering_spark.io.params import ReadOptions
-from clustering_spark.io.reading.encoding import not_encoded
 from clustering_spark.io.reading.failures import file_name, not_a_number
 from clustering_spark.io.reading.files import Files
-from clustering_spark.io.reading.heads import peek, read_head
-from clustering_spark.io.reading.limits import check_columns
-from clustering_spark.io.reading.numbers import MISSING, Notation
+from clustering_spark.io.reading.heads import peek
+from clustering_spark.io.reading.limits import check_columns, check_depth
+from clustering_spark.io.reading.numbers import Notation
 from clustering_spark.io.reading.profile import ColumnInfo, Opened, identifier_name
-from clustering_spark.io.reading.records import split_lines
-from clustering_spark.io.reading.sql import cached, first_stray, settings
+from clustering_spark.io.reading.scan import read_lines, split_texts
+from clustering_spark.io.reading.sql import WHOLE_FILES, cached, first_stray, settings
 
 _CORRUPT, _FILE = "__unreadable_record", "__file_of_record"
 _OTHER_ENCODINGS = {
@@ -26,87 +33,84 @@ _OTHER_ENCODINGS = {
     "spark.sql.legacy.javaCharsets": "true",
     "spark.sql.json.enableExactStringParsing": "false",
 }
+_NOT_BRACKETS = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[^\[\]{}"']+)+"""
+_KEY_OF_NUMBER = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")\s*:\s*[-0-9]')
+_CODE = r"^(0\d|\+\d+$|-?\d{16,}$)"  # A double would not give back 007, +47 or a long id.
 
 
 def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
-    """One pass finds every key, which a sample could miss; a second one caches the rows."""
-    text, codec = _start(files, files.uris[0], options)
-    first, line_end, _ = text.partition("\n")
-    is_array = text.startswith("[") and bool(line_end) and not first.rstrip().endswith("]")
-    # Spark reads the first value of a multiLine file and drops the rest in silence.
-    for uri in files.uris[1:] if is_array else ():
-        if (other := _start(files, uri, options)[0]) and not other.startswith("["):
-            raise InputError(
-                f"{file_name(uri)} holds JSON lines, but other files hold arrays. Choose files of "
-                "one kind with a pattern."
-            )
-    records = _first_records(text, file_name(files.uris[0]))
+    """One pass outlines the text, one finds each key's type, and one caches the rows."""
+    head, codec = peek(files, files.uris[0], options.text_encoding)
+    first, line_end = head.strip().partition("\n")[0].strip(", \t\r"), "\n".encode(codec)
+    spans_lines = "\n" in head.strip() and first[0] + first[-1] not in ("{}", "[]")
+    objects, keys = Counter[str](), set()
+    with settings(files.spark, WHOLE_FILES if spans_lines else {}):
+        parts = read_lines(files, line_end).mapInArrow(partial(_outline, codec), "found binary")
+        for found in (pickle.loads(part) for (part,) in parts.collect()):
+            if isinstance(found, InputError):
+                raise found
+            objects, keys = objects + found[0], keys | found[1]
     reader = files.reader("json").options(mode="PERMISSIVE", columnNameOfCorruptRecord=_CORRUPT)
-    if is_array or len(records) > 1:
-        reader = reader.option("multiLine", is_array)
+    reader = reader.options(multiLine=spans_lines, samplingRatio=1.0)
     if codec != "utf-8":
-        reader = reader.option("lineSep", "\n".encode(codec).decode("latin-1"))
+        reader = reader.option("lineSep", line_end.decode("latin-1"))
         cleanup.enter_context(settings(files.spark, _OTHER_ENCODINGS))
     if not codec.startswith("utf"):  # Spark's parser tells the Unicode encodings by itself.
         reader = reader.option("encoding", codec)
     df = files.load(reader)
     check_columns(len(df.columns), options.source)
     cache = cached(df.withColumn(_FILE, F.input_file_name()), cleanup)
-    _refuse_corrupt(cache, codec)
-    return _typed(cache, records, options)
+    if _CORRUPT in df.columns and (bad := cache.select(_FILE, _CORRUPT).dropna().first()):
+        raise _not_json(bad[0], f": {bad[1].strip()[:200]!r}")
+    # Spark reads the first value of a line, or of a file, and drops the rest in silence.
+    for uri, lost in (objects - Counter(dict(cache.groupBy(_FILE).count().collect()))).items():
+        raise _not_json(uri, f", or a second array, so that {lost:,} object(s) cannot be read")
+    return _typed(cache, {json.loads(key) for key in keys}, head, options)
 
 
-def _start(files: Files, uri: str, options: ReadOptions) -> tuple[str, str]:
-    """A file's first text and its codec. Only an array may fill one long line."""
-    text, codec = peek(files, uri, options.text_encoding)
-    if not text.lstrip().startswith("["):
-        text = read_head(files, uri, options.text_encoding).text
-    return text.lstrip(), codec
-
-
-def _first_records(text: str, file: str) -> list[Any]:
-    is_array, records = text.startswith("["), []
-    for line in [text[1:]] if is_array else split_lines(text):
-        with suppress(json.JSONDecodeError, RecursionError):  # Spark's verdict counts.
-            record, end = json.JSONDecoder().raw_decode(line.strip())
-            # Spark would read the first of two values on a line and drop the second.
-            if not is_array and line.strip()[end:].strip(" ,"):
-                raise _not_json(file, line)
-            records.append(record)
-    return records
-
-
-def _refuse_corrupt(cache: DataFrame, codec: str) -> None:
-    if _CORRUPT in cache.columns:
-        for record, uri in cache.select(_CORRUPT, _FILE).dropna().head(1):
-            if codec == "utf-8" and "\ufffd" in record:
-                raise not_encoded(file_name(uri), codec)
-            raise _not_json(file_name(uri), record)
-
-
-def _not_json(file: str, record: str) -> InputError:
+def _not_json(uri: str, detail: str) -> InputError:
     return InputError(
-        f"{file} has a line that is not one JSON object: {record.strip()[:200]!r}. Correct it; the "
-        "file must hold one object a line, or one array of objects."
+        f"{file_name(uri)} has a line that is not one JSON object{detail}. Correct it; the file "
+        "must hold one object a line, or one array of objects."
     )
 
 
-def _typed(cache: DataFrame, records: list[Any], options: ReadOptions) -> Opened:
+def _outline(codec: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Each file's count of outermost objects, and the keys that have a number; or an error."""
+    found: Any = (objects := Counter[str](), keys := set[str]())
+    try:
+        for uri, _, texts in split_texts(batches, codec, "\n".encode(codec)):
+            levels = np.zeros((2, 1), int)  # Open braces, and open square brackets.
+            for text in texts:
+                keys.update(_KEY_OF_NUMBER.findall(text))
+                left = pc.replace_substring_regex(text, _NOT_BRACKETS, "").as_py()
+                marks = np.frombuffer(f" {left}".encode(), "S1")
+                steps = (marks == [[b"{"], [b"["]]).astype(int) - (marks == [[b"}"], [b"]"]])
+                levels = levels[:, -1:] + steps.cumsum(axis=1)
+                check_depth(levels.sum(axis=0).max(), file_name(uri))
+                objects[uri] += int(np.sum((steps[0] > 0) & (levels[0] <= 1)))
+    except InputError as error:
+        found = error
+    yield pa.record_batch([pa.array([pickle.dumps(found)])], ["found"])
+
+
+def _typed(cache: DataFrame, numeric: set[str], head: str, options: ReadOptions) -> Opened:
     """Spark sorts the keys, and makes text of numbers that have a "NA" among them."""
-    pairs = [pair for record in records if isinstance(record, dict) for pair in record.items()]
-    types = {name: kind for name, kind in cache.dtypes if name not in (_FILE, _CORRUPT)}
-    order = [name for name in dict.fromkeys([*(key for key, _ in pairs), *types]) if name in types]
-    numeric = {key for key, value in pairs if type(value) in (int, float)}
-    mixed = [n for n in order if n in numeric and types[n] == "string" and not identifier_name(n)]
-    missing = MISSING | Notation(None, options.markers).text_markers
-    expressions, columns, converted = {name: quoted(name) for name in order}, {}, []
-    for name in mixed:
+    types, order = dict(cache.drop(_FILE).dtypes), dict[str, None]()
+    for text in [head[max(head.find("{"), 0) :], *head.split("\n", 100)[:100]]:
+        with suppress(ValueError, TypeError):
+            order |= dict.fromkeys(json.JSONDecoder().raw_decode(text.strip())[0])
+    values = {name: quoted(name) for name in [*order, *types] if name in types}
+    columns, converted, missing = {}, [], Notation(None, options.markers).missing
+    for name in (n for n in values if n in numeric and types[n] == "string"):
+        if identifier_name(name) or cache.where(column(name).rlike(_CODE)).first():
+            continue
         if stray := first_stray(cache, [name], missing, _FILE):
             problem = not_a_number(name, file_name(stray[2]), stray[1])
             columns[name] = ColumnInfo("text", problem=problem)
         else:
-            expressions[name] = f"try_cast({quoted(name)} as double) {quoted(name)}"
+            values[name] = f"try_cast({quoted(name)} as double)"
             converted.append(name)
     note = f"Read the text among the numbers of {listed(converted)} as numbers or as missing."
-    df = cache.selectExpr(list(expressions.values()))
-    return Opened(df, [note] if converted else [], columns=columns)
+    df = cache.selectExpr(list(values.values())).toDF(*values)
+    return Opened(df, [note] if converted else [], columns=columns, settled=options.settled())

@@ -128,6 +128,7 @@ class Opened:
     rows: int | None = None  # None if the rows are still to be profiled.
     columns: dict[str, ColumnInfo] = field(default_factory=dict)
     markers: list[float] | None = None
+    settled: dict[str, str] = field(default_factory=dict)  # See `ReadOptions.settled`.
 
 
 def kind_of(data_type: types.DataType) -> Kind:

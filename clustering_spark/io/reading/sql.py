@@ -9,6 +9,9 @@ from pyspark.sql import functions as F
 from clustering_spark.engine.spark.columns import quoted
 
 _BATCH_BYTES = 8 << 20
+WHOLE_FILES = {
+    f"spark.sql.files.{key}": 1 << 50 for key in ("maxPartitionBytes", "openCostInBytes")
+}
 
 
 def cached(df: DataFrame, cleanup: ExitStack) -> DataFrame:
@@ -33,10 +36,11 @@ def settings(spark: SparkSession, values: Mapping[str, str | int]) -> Iterator[N
 
 
 def batch_settings(row_bytes: int) -> dict[str, str | int]:
-    """Spark counts batches in rows; these keep them to a few megabytes however wide a row is."""
+    """Batches of a few megabytes. Spark 3.5 and the cache count them only in rows."""
     rows = min(max(_BATCH_BYTES // max(row_bytes, 1), 500), 10_000)
     return {
         "spark.sql.execution.arrow.maxRecordsPerBatch": rows,
+        "spark.sql.execution.arrow.maxBytesPerBatch": 4 * _BATCH_BYTES,
         "spark.sql.inMemoryColumnarStorage.batchSize": rows,
         # Looking for a compression scheme takes longer than parsing does.
         "spark.sql.inMemoryColumnarStorage.compressed": "false",

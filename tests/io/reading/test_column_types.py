@@ -9,18 +9,17 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from clustering_spark.io.reading.column_types import settle_mark, type_column
-from clustering_spark.io.reading.numbers import Notation, Spelling, count_decimals, read_numbers
+from clustering_spark.io.reading.numbers import Notation, Spelling
 from clustering_spark.io.reading.profile import Values, identifier_name
 
 
-def typed(cells, name="x", mark=None, markers=()):
+def typed(cells, name="x", mark=None, markers=(), separator=","):
+    given = mark
     for _ in range(2):
-        spelling, notation = Spelling(), Notation(mark, markers)
-        plain, numbers = read_numbers(pa.array(cells, pa.string()), notation, spelling, "a.csv")
-        mark = mark or settle_mark([spelling])
-    count_decimals(plain, spelling, "a.csv")
-    values = Values.of(numbers, notation.numeric_markers)
-    return type_column(name, spelling, values, len(cells), mark), numbers.to_pylist()
+        spelling = Spelling()
+        _, numbers = spelling.read(pa.array(cells, pa.string()), Notation(mark, markers), "a.csv")
+        mark = given or settle_mark([spelling], mark)
+    return type_column(name, spelling, len(cells), mark, separator), numbers.to_pylist()
 
 
 def summary(*parts):
@@ -82,6 +81,18 @@ def test_printed_doubles_come_back_exactly(numbers, mark):
         (["a", "b", "1"], "x", "string"),
         (["10.03.2004", "11.03.2004"], "x", "string"),
         (["555 123 456"], "x", "string"),
+        (["+4712345678", "4798765432"], "x", "string"),
+        (["+3", "-2"], "x", "bigint"),
+        (["+1.5", "2"], "x", "double"),
+        (["12E3", "4501"], "x", "string"),
+        (["12E3", "1.5"], "x", "double"),
+        (["1e3", "12"], "x", "double"),
+        (["45A7", "B120", "7C21", "1001", "1005", "1200"], "x", "string"),
+        (["01.11", "10.20"], "x", "string"),
+        (["1.20", "3.45"], "x", "double"),
+        (["True", "FALSE", " true", "NA", None], "x", "boolean"),
+        (["True", "maybe"], "x", "string"),
+        (["True", "True", "1"], "x", "string"),
     ],
 )
 def test_a_column_gets_a_type_that_loses_nothing(cells, name, sql_type):
@@ -99,6 +110,16 @@ def test_a_lone_comma_before_three_digits_is_ambiguous():
     assert "--decimal point to read it as 1234" in typed(["1,234", "5"])[0].info.problem
     assert typed(["1,234"], mark="point")[1] == [1234]
     assert typed(["1,234"], mark="comma")[1] == [1.234]
+
+
+@pytest.mark.parametrize("separator", "\t;| ")
+def test_whole_numbers_beside_points_before_three_digits_are_ambiguous(separator):
+    cells = ["829", "2.742", "12.500"]
+    problem = typed(cells, separator=separator)[0].info.problem
+    assert "--decimal point to read it as 2.742, or --decimal comma to read it as 2742" in problem
+    assert typed(cells, mark="comma", separator=separator)[1] == [829, 2742, 12500]
+    for column, _ in (typed(cells), typed([*cells, "0.125"], separator=separator)):
+        assert column.info.problem is None
 
 
 def test_markers_are_compared_after_parsing_and_numeric_ones_stay():

@@ -1,10 +1,14 @@
 import gzip
+from contextlib import ExitStack
 from decimal import Decimal
 
 import pytest
 
 from clustering_spark.errors import InputError
-from clustering_spark.io.reading import delimited
+from clustering_spark.io.params import ReadOptions
+from clustering_spark.io.reading import scan
+from clustering_spark.io.reading.delimited import read_delimited
+from clustering_spark.io.reading.files import Files
 from clustering_spark.io.reading.sql import settings
 from tests.io.reading.inputs import read, save
 
@@ -16,8 +20,8 @@ LONG = "a,b,c\n" + "10,20,30\n" * 9000
 
 @pytest.fixture
 def passes(monkeypatch):
-    calls, scan = [], delimited._scan
-    monkeypatch.setattr(delimited, "_scan", lambda *args: calls.append(1) or scan(*args))
+    calls, cached = [], scan.cached
+    monkeypatch.setattr(scan, "cached", lambda *args: calls.append(1) or cached(*args))
     return calls
 
 
@@ -85,6 +89,41 @@ def test_a_wrong_guess_is_mended(spark, tmp_path, passes):
     assert rows[-2:] == [("10", "20", 30), ("007", "12d", Decimal("12345678901234567.89"))]
     assert 'a.csv has the value "12d"' in data.columns["b"].problem
     assert len(passes) <= 3
+
+
+def test_the_decimal_mark_is_that_of_all_rows(spark, tmp_path):
+    text = "x;y\n3,5;1\n" + "10;20\n" * 12_000 + "1.234;1\n" * 9
+    data, _ = read(spark, save(tmp_path / "a.csv", text))
+    assert 'has the value "3,5"' in data.columns["x"].problem
+
+
+def test_text_stays_where_a_number_would_lose_something(spark, tmp_path):
+    head = "item,price,mixed,phone,code,paid\n" + "1.1,1.20,1.5,4712,1200,True\n" * 3000
+    data, rows = read(spark, save(tmp_path / "a.csv", head + "1.10,3.45,2.50,+4712,12E3,FALSE\n"))
+    assert rows[-2:] == [
+        ("1.1", 1.2, 1.5, "4712", "1200", True),
+        ("1.10", 3.45, 2.5, "+4712", "12E3", False),
+    ]
+    assert data.columns["price"].kind == data.columns["mixed"].kind == "number"
+
+
+def test_saved_options_read_a_file_as_the_fit_did(spark, tmp_path):
+    def values(text, saved, given=(), **options):
+        path = save(tmp_path / "a.csv", text)
+        options = ReadOptions(input=str(path), **options).with_saved(saved, given)
+        with ExitStack() as cleanup:
+            opened = read_delimited(Files(spark, str(path), {}), options, cleanup)
+            return tuple(opened.df.first()), opened.settled
+
+    text = "x::t\n2.634::é\n"
+    stated = {"decimal": "comma", "encoding": "cp1252", "readOption": ["sep=::"]}
+    row, saved = values(text.encode("cp1252"), {}, **stated)
+    assert row == (2634, "é")
+    assert values(text.encode("cp1252"), saved) == (row, saved)
+    assert values("x,t\n2.634,é\n", saved, ["encoding"], decimal="point")[0] == (2.634, "é")
+    _, found = values("x;y\n2.634;1,5\n", {})
+    assert values("x;y\n2.634;1\n", found)[0] == (2634, 1)
+    assert values("x,y\n2.634,1.5\n", found)[0] == (2.634, 1.5)
 
 
 def test_a_late_malformed_row_is_refused_and_nothing_stays_cached(spark, tmp_path):

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clustering_spark.errors import InputError
-from clustering_spark.io.reading.heads import Head
+from clustering_spark.io.params import ReadOptions
+from clustering_spark.io.reading.heads import split_lines
 from clustering_spark.io.reading.layout import find_layout
-from clustering_spark.io.reading.records import Dialect, FileLayout, read_cells, split_lines
+from clustering_spark.io.reading.records import Dialect, Layout, read_cells
 
 CLEAN = "name,x,y\nann,1.5,2\nbob,3,4\ncy,5,6.5\n"
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -19,13 +20,14 @@ ROWS = [("ann", "1.5", "2"), ("bob", "3", "4"), ("cy", "5", "6.5")]
 
 
 def rows_of(texts, layout):
-    batches = read_cells(texts, layout, "a.csv", Counter())
-    return [row for b in batches for row in zip(*(c.to_pylist() for c in b), strict=True)]
+    batches = read_cells(texts, layout, True, "a.csv", Counter())
+    return [row for b in batches for row in zip(*(c.to_pylist() for c in b.values()), strict=True)]
 
 
 def table(text, skip=None, **options):
-    layout, notes = find_layout(Head("a.csv", text, "utf-8"), options, skip, frozenset())
-    return layout.names, rows_of(["".join(split_lines(text)[layout.skip :])], layout), notes
+    given = ReadOptions(skipLines=skip, readOption=[f"{k}={v}" for k, v in options.items()])
+    layout = find_layout(text, "a.csv", given)
+    return layout.names, rows_of([text], layout), list(layout.notes)
 
 
 @pytest.mark.parametrize(
@@ -34,6 +36,7 @@ def table(text, skip=None, **options):
         *(CLEAN.replace(",", separator) for separator in (",", ";", "\t", "|", " ", "   ", ", ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",,\n", "\n  \n", "\n,,\n")),
         CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n", ",\n", 3),
         CLEAN.replace(",", ", ").replace("ann, 1.5", '"ann", "1.5"'),
         " name , x ,y \n" + BODY,
         "Customers\n\n" + CLEAN,
@@ -88,6 +91,16 @@ def test_options_overrule_what_is_found():
     assert table('t\tx\n"big\t1\nsmall"\t2\n', quote="")[1] == [('"big', "1"), ('small"', "2")]
 
 
+def test_a_quoted_value_is_no_comment_and_a_bare_one_has_no_escapes():
+    text = 't,x\n# a "note, \n"a\n# b",1\n'
+    assert table(text, comment="#")[1] == [("a\n# b", "1")]
+    assert table('t,x\n"a \\"b\\"",1\n\\\\host,2\n')[1] == [('a "b"', "1"), ("\\\\host", "2")]
+
+
+def test_one_value_that_starts_with_a_space_is_no_padding():
+    assert table("x,t\n1,a\n2,b\n3,c\n4, d\n")[1][-1] == ("4", " d")
+
+
 def test_what_is_passed_over_is_reported():
     notes = " ".join(table("Customers\n" + CLEAN.replace("\n", ",\n"))[2])
     assert "'Customers'" in notes
@@ -125,4 +138,4 @@ def test_any_quoted_text_comes_back_wherever_batches_end(rows, batch):
     csv.writer(file).writerows(rows)
     lines = split_lines(file.getvalue())
     texts = ["".join(lines[i : i + batch]) for i in range(0, len(lines), batch)]
-    assert rows_of(texts, FileLayout(Dialect(","), 0, (), ("a", "b", "c"), 3)) == rows
+    assert rows_of(texts, Layout(Dialect(","), 0, (), ("a", "b", "c"))) == rows

@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+from clustering_spark.errors import InputError
+from clustering_spark.io.assignments import write_rows
+from clustering_spark.io.reading.limits import MAX_DEPTH
+from clustering_spark.io.reading.sql import settings
+from tests.io.reading.inputs import read, save
+
+ROWS = [{"x": 1.5, "t": '{["'}] * 4000  # More than the head of a file holds.
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+JOINED = {
+    "arrays": json.dumps(ROWS[:3], indent=1) + "\n" + json.dumps(ROWS[:3], indent=1),
+    "arrays on a line": json.dumps(ROWS[:3]) * 2,
+    "files": LINES.rstrip() + LINES[:2300],
+    "a late line": LINES + '{"x": 1}, {"x": 2} {"x": 3}\n',
+}
+
+
+@pytest.mark.parametrize("name", JOINED)
+def test_objects_that_spark_would_drop_are_refused(spark, tmp_path, name):
+    with pytest.raises(InputError, match=r"a\.json has a line that is not one JSON object"):
+        read(spark, save(tmp_path / "a.json", JOINED[name]))
+
+
+def test_splits_do_not_upset_the_count(spark, tmp_path):
+    rows = [{"x": 1, "s": {"a": [{"b": 2}]}}] * 30
+    with settings(spark, {"spark.sql.files.maxPartitionBytes": 1000}):
+        assert len(read(spark, save(tmp_path / "a.json", json.dumps(rows, indent=1)))[1]) == 30
+
+
+def test_nesting_is_read_and_written_up_to_the_limit(spark, tmp_path):
+    def nested(depth):
+        return save(tmp_path / "a.jsonl", LINES + '{"a":' * depth + "1" + "}" * depth)
+
+    with pytest.raises(InputError, match=r"a\.jsonl is nested over"):
+        read(spark, nested(900))
+    data, rows = read(spark, nested(MAX_DEPTH))
+    write_rows(data.df, str(tmp_path / "out"), "parquet")
+    assert spark.read.parquet(str(tmp_path / "out")).count() == len(rows) == len(ROWS) + 1
+
+
+def test_a_late_number_types_its_column(spark, tmp_path):
+    first = '{"x": "NA", "quoted": "12", "code": "007"}\n' * 2000
+    _, rows = read(spark, save(tmp_path / "a.jsonl", first + '{"x": 2.5, "code": 12}\n'))
+    assert rows[-2:] == [(None, "12", "007"), (2.5, None, "12")]
