@@ -35,14 +35,13 @@ def read_delimited(
 
     with ThreadPoolExecutor(16) as pool:  # An object store takes a while to open each file.
         found = zip(map(file_name, files.uris), pool.map(layout_of, files.uris), strict=True)
-    layouts, names = _unite({file: layout for file, layout in found if layout})
-    names += [name for name in files.partitions if name.lower() not in map(str.lower, names)]
+    layouts, names = unite_columns({file: layout for file, layout in found if layout}, files)
     line_end = ("\r" if "\r" in head and "\n" not in head else "\n").encode(codec)
     scanner = Scanner(layouts, names, codec, line_end, options, as_text)
     return scanner.open(read_lines(files, line_end), uri, head, cleanup)
 
 
-def _unite(layouts: dict[str, Layout]) -> tuple[dict[str, Layout], list[str]]:
+def unite_columns(layouts: dict[str, Layout], files: Files) -> tuple[dict[str, Layout], list[str]]:
     """The columns of all files, matched by name, and layouts with the first spelling of each."""
     distinct = {layout: file for file, layout in layouts.items()}
     first, names, renamed = next(iter(distinct)), dict[str, str](), {}
@@ -60,4 +59,5 @@ def _unite(layouts: dict[str, Layout]) -> tuple[dict[str, Layout], list[str]]:
         if lacking := sorted(set(names.values()) - set(spelled)):
             notes += (f"{file} lacks {listed(lacking)}, which count as missing in its rows.",)
         renamed[layout] = replace(layout, names=spelled, notes=notes)
-    return {file: renamed[layout] for file, layout in layouts.items()}, list(names.values())
+    every = [*names.values(), *(name for name in files.partitions if name.lower() not in names)]
+    return {file: renamed[layout] for file, layout in layouts.items()}, every

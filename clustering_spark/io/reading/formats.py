@@ -16,6 +16,7 @@ _EXTENSIONS = {
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
     **dict.fromkeys(("parquet", "pq"), "parquet"),
     **dict.fromkeys(("libsvm", "svm"), "libsvm"),
+    **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
     **dict.fromkeys(("npy", "npz"), "npy"),
     **{name: name for name in ("orc", "avro", "geojson")},
 }

@@ -1,6 +1,7 @@
 """From options to a typed, filtered and profiled DataFrame."""
 
 import shlex
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -31,6 +32,7 @@ class Input:
     text_markers: frozenset[str]
     files: list[str]
     notes: list[str]  # Everything that was changed or left out, for the user.
+    settled: dict[str, str]  # How the values were read, for `ReadOptions.with_saved`.
     _cleanup: ExitStack
 
     def release(self) -> None:
@@ -38,15 +40,22 @@ class Input:
         self._cleanup.close()
 
 
-def read_input(spark: SparkSession, options: ReadOptions, *, width: int | None = None) -> Input:
+def read_input(
+    spark: SparkSession,
+    options: ReadOptions,
+    *,
+    width: int | None = None,
+    as_text: Collection[str] = (),
+) -> Input:
     """Read and check the input. Raises InputError if it is wrong, StorageError if storage fails.
 
-    `width` is the number of features of a model that the rows are for.
+    `width` is the number of features of a model that the rows are for. In the columns
+    `as_text`, which hold ids, a number such as 1.10 stays as it is written.
     """
     try:
         ReadOptions.validate(options)
         with ExitStack() as cleanup:
-            source, files = open_source(spark, options, cleanup, width)
+            source, files = open_source(spark, options, cleanup, width, as_text)
             return _examine(source, files, options, cleanup)
     except Exception as error:
         if explained := opening_failure(error, options):
@@ -70,9 +79,8 @@ def _examine(source: Opened, files: list[str], options: ReadOptions, cleanup: Ex
     _refuse_totals(df, columns, options.source)
     notes = [redact(note, options) for note in source.notes]
     name = redact(options.source, options)
-    return Input(
-        df, name, rows, columns, markers, notation.text_markers, files, notes, cleanup.pop_all()
-    )
+    missing, kept = notation.text_markers, cleanup.pop_all()
+    return Input(df, name, rows, columns, markers, missing, files, notes, source.settled, kept)
 
 
 def _filtered(df: DataFrame, where: str | None) -> DataFrame:

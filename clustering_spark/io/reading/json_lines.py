@@ -43,7 +43,7 @@ def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
     head, codec = peek(files, files.uris[0], options.text_encoding)
     first, line_end = head.strip().partition("\n")[0].strip(", \t\r"), "\n".encode(codec)
     spans_lines = "\n" in head.strip() and first[0] + first[-1] not in ("{}", "[]")
-    objects, keys = Counter[str](), set()
+    objects, keys = Counter[str](), set[str]()
     with settings(files.spark, WHOLE_FILES if spans_lines else {}):
         parts = read_lines(files, line_end).mapInArrow(partial(_outline, codec), "found binary")
         for found in (pickle.loads(part) for (part,) in parts.collect()):

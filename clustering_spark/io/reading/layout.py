@@ -94,7 +94,7 @@ def _find_dialect(
 
 
 def _fitness(dialect: Dialect, rows: list[_Row]) -> tuple[float, ...]:
-    """How many rows have the usual width; then what tells separators from marks inside values."""
+    """The share of lines in rows of the usual width; then what tells it from a mark in values."""
     even, mark = _usual(rows), dialect.separator
     if not even or len((last := even[-1]).cells) == 1:
         return 0, mark == ","
@@ -102,7 +102,8 @@ def _fitness(dialect: Dialect, rows: list[_Row]) -> tuple[float, ...]:
         return 0, 0
     rank = {" ": 0, ",": 0, "|": 1, ";": 2, "\t": 3}.get(mark, 4)
     quotes = sum(cell.count('"') for row in even for cell in row.cells)
-    return len(even), rank, -quotes, len(last.numbers) / len(last.cells), mark == ","
+    share = sum(r.end - r.line for r in even) / sum(r.end - r.line for r in rows)
+    return share, rank, -quotes, len(last.numbers) / len(last.cells), mark == ","
 
 
 def _sample(text: str, dialect: Dialect, missing: frozenset[str]) -> list[_Row]:

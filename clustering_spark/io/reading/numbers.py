@@ -26,6 +26,7 @@ _STRAYS = {
     "near": rf"^\(?(?:{NUMBER.pattern})[-)]?$",  # Also (3) and 3-, as accountants write -3.
     "other mark": f"^{_COMMA}$",
     "booleans": "(?i)^(true|false)$",
+    "bracketed": r"^\[\s*[-.,0-9]",
     "lettered": "^([0-9]+[A-Z]|[A-Z]+[0-9])[0-9A-Z]*$",
 }
 # More digits than come back from a double: 17 as programs print them, 15 for large amounts.

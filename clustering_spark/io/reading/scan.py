@@ -17,8 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from clustering_spark.core.names import find_name
 from clustering_spark.errors import InputError, listed
 from clustering_spark.io.params import ReadOptions
+from clustering_spark.io.reading.arrays import with_arrays
 from clustering_spark.io.reading.column_types import (
     TypedColumn,
     keep_apart,
@@ -38,8 +40,8 @@ from clustering_spark.io.reading.sql import WHOLE_FILES, batch_settings, cached,
 def read_lines(files: Files, line_end: bytes) -> DataFrame:
     """Each line's bytes, with the split that it lies in: its start and its file's URI."""
     # Latin-1 maps bytes to characters one to one, so Spark can look for any codec's line end.
-    options = {"lineSep": line_end.decode("latin-1"), "encoding": "ISO-8859-1", "wholetext": False}
-    lines = files.reader("text").options(**options).schema("_line string").load(files.path)
+    reader = files.reader("text").options(lineSep=line_end.decode("latin-1"), encoding="ISO-8859-1")
+    lines = reader.option("wholetext", False).schema("_line string").load(files.path)
     return lines.selectExpr("binary(_line)", "input_file_block_start()", "input_file_name()")
 
 
@@ -91,6 +93,7 @@ class Scanner:
         check_columns(len(self.names), self.options.source)
         self.first = next(iter(self.layouts.values()))
         self.notation = Notation(self.options.text_options().get("decimal"), self.options.markers)
+        self.as_text = {find_name(name, self.names) or "" for name in self.as_text}
         self.stores = ["double"] * len(self.names)
 
     def open(self, lines: DataFrame, uri: str, head: str, cleanup: ExitStack) -> Opened:
@@ -112,7 +115,8 @@ class Scanner:
             elif found.failure:
                 raise found.failure
             elif self._revise(found, is_mark_open=(passes := passes + 1) == 1):
-                return self._opened(cache.where("found is null"), found)
+                opened = self._opened(cache.where("found is null"), found)
+                return with_arrays(opened, found.spelling, self.notation.missing, cleanup)
             cache.unpersist()
 
     def _types(self) -> list[str]:

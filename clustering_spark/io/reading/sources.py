@@ -1,6 +1,7 @@
 """Opening the input with the reader that its format needs."""
 
 import re
+from collections.abc import Collection
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from clustering_spark.io.reading.json_lines import read_json
 from clustering_spark.io.reading.lakes import refuse_table_files
 from clustering_spark.io.reading.profile import Opened
 from clustering_spark.io.reading.sql import cached, settings
+from clustering_spark.io.reading.workbook import read_workbook
 
 _SYNONYMS = {
     "tsv": "csv",
@@ -28,7 +30,7 @@ _SYNONYMS = {
 }
 _NANOSECONDS = re.compile(r"(?m)^( +)\w+ int64 (.+) \(TIMESTAMP\(NANOS,(true|false)\)\)")
 _COLUMNAR = {"parquet", "orc", "avro"}
-_FILE_FORMATS = {*_COLUMNAR, "csv", "json", "libsvm", "text", "xml"}
+_FILE_FORMATS = {*_COLUMNAR, "csv", "json", "libsvm", "text", "xlsx", "xml"}
 _LOSSY_OPTIONS = {
     "mode": "dropmalformed",
     "ignorecorruptfiles": "true",
@@ -37,7 +39,11 @@ _LOSSY_OPTIONS = {
 
 
 def open_source(
-    spark: SparkSession, options: ReadOptions, cleanup: ExitStack, width: int | None
+    spark: SparkSession,
+    options: ReadOptions,
+    cleanup: ExitStack,
+    width: int | None,
+    as_text: Collection[str],
 ) -> tuple[Opened, list[str]]:
     """The rows, and the URIs of the files that they come from."""
     for key, value in options.known_options().items():
@@ -62,7 +68,7 @@ def open_source(
             notes = refuse_table_files(files) if is_columnar else []
             files.refuse_strays()
             name = name or detect_format(files, options)
-            opened = _read_files(files, name, options, cleanup, width)
+            opened = _read_files(files, name, options, cleanup, width, as_text)
             return replace(opened, notes=notes + opened.notes), files.uris
         source = "delta"
     df = reader.format(source).load(options.input)
@@ -76,10 +82,17 @@ def as_written(spark: SparkSession) -> AbstractContextManager[None]:
 
 
 def _read_files(
-    files: Files, name: str, options: ReadOptions, cleanup: ExitStack, width: int | None
+    files: Files,
+    name: str,
+    options: ReadOptions,
+    cleanup: ExitStack,
+    width: int | None,
+    as_text: Collection[str],
 ) -> Opened:
     if name == "csv":
-        return read_delimited(files, options, cleanup)
+        return read_delimited(files, options, cleanup, as_text)
+    if name == "xlsx":
+        return read_workbook(files, options, cleanup, as_text)
     if name == "json":
         return read_json(files, options, cleanup)
     if name in ("parquet", "orc"):

@@ -29,7 +29,7 @@ BAD_FILES = {
     "text.orc": (NUMBERS, "is corrupt"),
     "plain.csv.gz": (NUMBERS, "is corrupt"),
     "cut.csv.gz": (gzip.compress(NUMBERS)[:-999], "is corrupt"),
-    "book.xlsx": (b"PK\x03\x04", "is a zip archive or a workbook"),
+    "book.zip": (b"PK\x03\x04", "is a zip archive or a workbook"),
     "cut.jsonl": (b'{"x": 1}\n{"x": ', "has a line that is not one JSON object"),
     "joined.jsonl": (b'{"x": 1}{"x": 2}\n', "has a line that is not one JSON object"),
     "late.jsonl": (b'{"x": 1}\n' * 9000 + b'{"t": "caf\xe9"}\n', "is not utf-8 text"),
