@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clustering_spark.app.main import run
 from clustering_spark.io.params import ReadOptions
 from clustering_spark.redaction import Redactor
 
@@ -63,3 +64,28 @@ def test_read_options_are_hidden_unless_known_to_be_plain():
     hide = Redactor().learn_options(ReadOptions(readOption=pairs))
     assert [hide(pair) for pair in pairs] == [*pairs[:2], "password=***", "unknownOption=***"]
     assert hide("data1 a1 z") == "data1 *** z"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "kmeans --input URI --output OUT",
+        "kmeans --table jdbc:x://db/y:password=hunter2; --output OUT",
+        "kmeans --input a.csv --output URI",
+        "kmeans --input a.csv --output OUT --init-from URI",
+        "kmeans --input a.csv --output OUT --k URI",
+        "kmeans --input a.csv --output OUT --overwrite=URI",
+        "kmeans --config URI",
+        "kmeans --config TOML",
+        "predict --input a.csv --output OUT --model URI",
+        "segment --input a.csv --output OUT --items URI",
+    ],
+)
+def test_no_option_of_a_job_gives_a_password_away(spark, tmp_path, capfd, words):
+    uri, toml = "nofs://me@corp.example:hunter2@bucket/a.csv", tmp_path / "job.toml"
+    toml.write_text(f'input = "{uri}"\noutput = "{tmp_path}/out"')
+    for name, value in {"URI": uri, "OUT": tmp_path / "out", "TOML": toml}.items():
+        words = words.replace(name, str(value))
+    assert run(words.split(), spark) == 2
+    said = capfd.readouterr().err + "".join(log.read_text() for log in tmp_path.glob("*.log"))
+    assert "***" in said and "hunter2" not in said

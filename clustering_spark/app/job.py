@@ -80,13 +80,13 @@ class Job:
                 "--output that they share: a URI such as hdfs:// or s3://, or a common mount."
             )
 
-    def read(self, more_na: list[str] | None = None, width: int | None = None) -> Input:
-        """The job ends here if its run is there already. `width` is a model's count of features."""
+    def read(self, more_na: list[str] | None = None, **hints: Any) -> Input:
+        """The job ends here if its run is there already. `hints` are those of `read_input`."""
         options = self.request.options
         if more_na:
             options = replace(options, na=list(dict.fromkeys(more_na + (options.na or []))))
         report("Reading the input")
-        data = read_input(self.spark, options, width=width)
+        data = read_input(self.spark, options, **hints)
         self.cleanup.callback(data.release)
         overlap.check_input_files(self.folder.output, data.files, is_table=not options.input)
         self._checksum = RowChecksum(data.df)

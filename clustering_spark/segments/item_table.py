@@ -14,12 +14,11 @@ from clustering_spark.engine.spark.columns import find_column
 from clustering_spark.errors import InputError, format_bytes
 from clustering_spark.segments.events import MAX_ITEMS, id_column
 from clustering_spark.segments.items import ItemTable
-from clustering_spark.segments.params import SegmentOptions
+from clustering_spark.segments.params import USUAL_TITLES, SegmentOptions
 
 # Every worker holds a copy, and Spark's default limit on a result is 1 GiB.
 _MAX_EMBEDDING_BYTES = 768 << 20
 _SEPARATORS = "|;,"
-_TITLES = ("title", "name")
 
 
 def read_item_table(
@@ -31,7 +30,9 @@ def read_item_table(
     """
     report("Reading the item table")
     key = options.item if is_log else options.itemKey or options.item
-    usual = [] if is_log else [c for title in _TITLES for c in items.columns if c.lower() == title]
+    usual = (
+        [] if is_log else [c for title in USUAL_TITLES for c in items.columns if c.lower() == title]
+    )
     title = options.title or next(iter(usual), None)
     rows = items.select(
         id_column(items, key, as_text=True).alias("key"),

@@ -13,6 +13,7 @@ from clustering_spark.stages.params import AutoKOptions
 Vectors = Literal["items", "topics", "embeddings"]
 TimeUnit = Literal["days", "s", "ms", "us", "ns"]
 
+USUAL_TITLES = ("title", "name")
 _DAYS_IN = {"h": 1 / 24, "d": 1.0, "w": 7.0, "y": 365.25}
 
 

@@ -101,11 +101,26 @@ def test_init_from_keeps_ids_though_sizes_change(spark, fitted, tmp_path):
     assert summary["params"]["half_life"] == "60d"
 
 
+def test_ids_and_names_are_text_in_events_and_items_alike(spark, tmp_path):
+    """The events lack "1.1", so only the item table shows that "1.10" is not that number."""
+    reads = [f"{user}.0,{('1.10', '2.5')[user % 2]}" for user in range(8)]
+    (tmp_path / "reads.csv").write_text("\n".join(["${env:HOME},item ${a}", *reads]))
+    (tmp_path / "items.csv").write_text("item ${a},${b}\n1.1,old\n1.10,new\n2.5,other\n")
+    words = ["segment", "--input", tmp_path / "reads.csv", "--items", tmp_path / "items.csv"]
+    words += ["--user", "${env:HOME}", "--item", "item ${a}", "--topics", "${b}", "--k", 2]
+    assert run([*map(str, words), "--output", str(tmp_path / "out")], spark) == 0
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert sorted(segment["name"] for segment in summary["segments"]) == ["new", "other"]
+    offers = pd.read_parquet(tmp_path / "out/recommendations").set_index("${env:HOME}")
+    assert offers["item ${a}"].to_dict() == {u: ("2.5", "1.10")[u % 2] for u in range(8)}
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("segment --user userid --item artcle_id", '--item names "artcle_id", but'),
         ("segment --user user_id --item article_id --topics tags", "give that as --items"),
+        ("segment --items nothing.csv", "nothing.csv does not exist. Check --items."),
         ("segment --init-from RUN --k 3", "earlier model has k = 6"),
         ("kmeans --init-from RUN", "holds segments"),
         ("predict --model RUN --k 3", "cannot be cut"),

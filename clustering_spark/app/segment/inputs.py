@@ -1,5 +1,6 @@
 """Read the events and the item table, and find in them the columns that the options name."""
 
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,7 +15,9 @@ from clustering_spark.io import overlap
 from clustering_spark.io.params import ReadOptions
 from clustering_spark.io.reading import Input, read_input
 from clustering_spark.prepare.columns import find_column
-from clustering_spark.segments.params import SegmentOptions
+from clustering_spark.segments.params import USUAL_TITLES, SegmentOptions
+
+_FLAGS_OF_EVENTS = re.compile(r"--(?:format|read-option|skip-lines|sheet|table|where)\b")
 
 
 class Inputs(NamedTuple):
@@ -26,8 +29,9 @@ class Inputs(NamedTuple):
 
 def read_inputs(job: Job, options: SegmentOptions, saved_na: list[str] | None = None) -> Inputs:
     """`saved_na` comes with an earlier model, which has an item table of its own."""
-    items = _read_items(job)
-    data = job.read(saved_na)
+    labels = [name for name in (options.title, options.topics) if name]
+    items = _read_items(job, [options.itemKey or options.item, *labels, *USUAL_TITLES])
+    data = job.read(saved_na, as_text=[options.user, options.item, *labels])
     names = _find(options.event_columns, data)
     na = list(dict.fromkeys([*(saved_na or []), *job.request.options.markers]))
     events = _masked(data, list(names.values()), na) if na else data.df
@@ -49,19 +53,22 @@ def read_inputs(job: Job, options: SegmentOptions, saved_na: list[str] | None = 
     return Inputs(events, items.df if items else None, names, na)
 
 
-def _read_items(job: Job) -> Input | None:
+def _read_items(job: Job, as_text: list[str]) -> Input | None:
     options, output = job.request.options, job.folder.output
     if not options.items:
         return None
+    overlap.check_input_path(job.spark, output, locate(job.spark, options.items, "--items"))
+    reading = ReadOptions(input=options.items, encoding=options.encoding, decimal=options.decimal)
     try:
-        overlap.check_input_path(job.spark, output, locate(job.spark, options.items, "--items"))
-    except InputError:
-        job.reason_beside = None  # The failure's log would lie among the items.
-        raise
-    try:
-        items = read_input(job.spark, ReadOptions(input=options.items, encoding=options.encoding))
+        items = read_input(job.spark, reading, as_text=as_text)
     except InputError as error:
-        raise InputError(f"In --items: {error}") from None
+        message = str(error).replace("--input", "--items")
+        if flags := list(dict.fromkeys(_FLAGS_OF_EVENTS.findall(message))):
+            message += (
+                f" But {' and '.join(flags)} would apply to the events alone, so save the items "
+                "as Parquet or as plain CSV."
+            )
+        raise InputError(f"In --items: {message}") from None
     job.cleanup.callback(items.release)
     overlap.check_input_files(output, items.files, is_table=False)
     job.warn(*(f"In --items: {note}" for note in items.notes))

@@ -15,7 +15,10 @@ _DISK = re.compile(
     "No space left on device|Disk quota exceeded|File too large|Read-only file system|"
     "Input/output error|Stale file handle|Permission denied"
 )
-_FILE_SYSTEM_FRAME = re.compile(r"^\s+at (?:\S*org\.apache\.hadoop\.fs\.|\S+FileSystem[.$])", re.M)
+# A committer throws when a file system answers a rename with false.
+_FILE_SYSTEM_FRAME = re.compile(
+    r"^\s+at (?:\S*org\.apache\.hadoop\.fs\.|\S+(?:FileSystem|OutputCommitter)[.$])", re.M
+)
 # What a working file system answers to a wrong request, or about a damaged file.
 _ANSWER = re.compile(
     r"(?:FileNotFound|NoSuchFile|FileAlreadyExists|ParentNotDirectory|EOF|Checksum|URISyntax|"
