@@ -57,7 +57,7 @@ def find_layout(head: str, file: str, options: ReadOptions) -> Layout | None:
         if data and len(cells) == width - 1 and {lines[r.line][0] for r in [first, *data]} == {'"'}:
             cells = ["", *cells]
         used = max(i for i, cell in enumerate(cells) if cell or any(i in r.filled for r in data))
-        cells, trailing = cells[: used + 1], max(len(cells), width if data else 0) - used - 1
+        cells, trailing = cells[: used + 1], max(width - used - 1, 0) if data else 0
     names, notes = _names(cells or [""] * width, bool(header))
     if above := [line.strip() for line in lines[: first.line] if line.strip(SPACES + ",;\r\n")]:
         notes.append(f"Passed over {len(above)} line(s) above the table, from {above[0][:60]!r}.")
@@ -74,7 +74,7 @@ def find_layout(head: str, file: str, options: ReadOptions) -> Layout | None:
     if trailing:
         notes.append(f"Left out {trailing} empty column(s) without a name at the rows' end.")
     start = skip + (first.end if header else first.line)
-    return Layout(dialect, start, tuple(cells), names, trailing, tuple(notes))
+    return Layout(replace(dialect, trailing=trailing), start, tuple(cells), names, tuple(notes))
 
 
 def _find_dialect(

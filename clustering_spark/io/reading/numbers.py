@@ -25,7 +25,7 @@ _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 _STRAYS = {
     "near": rf"^\(?(?:{NUMBER.pattern})[-)]?$",  # Also (3) and 3-, as accountants write -3.
     "other mark": f"^{_COMMA}$",
-    "booleans": "(?i)^(true|false)$",
+    "booleans": "^(?i:true|false)$",
     "bracketed": r"^\[\s*[-.,0-9]",
     "lettered": "^([0-9]+[A-Z]|[A-Z]+[0-9])[0-9A-Z]*$",
 }
@@ -84,55 +84,61 @@ class Spelling:
             if pattern and where.any():
                 where = where.copy()
                 where[where] = pc.match_substring_regex(plain.filter(where), pattern)
-            if where.any():
-                self.counts[trait] += int(where.sum())
-                self.examples.setdefault(trait, (cells[where.argmax()].as_py().strip()[:100], file))
+            if count := int(np.count_nonzero(where)):
+                self.counts[trait] += count
+                if trait not in self.examples:
+                    self.examples[trait] = (cells[where.argmax()].as_py().strip()[:100], file)
             return where
 
-        plain, numbers = _swap_marks(cells) if notation.mark == "comma" else cells, None
-        if not (self.counts["strays"] or self.counts["marked"]):
-            with suppress(pa.ArrowInvalid):
-                numbers = plain.cast(pa.float64())
-        if numbers is None or pc.any(pc.is_nan(numbers)).as_py():
-            text = pc.utf8_lower(pc.utf8_trim(cells, SPACES))
-            marked = _mask(pc.is_in(text, pa.array(notation.missing)))
-            note("marked", marked & _mask(pc.not_equal(text, "")))
-            plain = pc.if_else(marked, None, pc.utf8_trim(plain, SPACES))
-            odd = _mask(pc.invert(pc.match_substring_regex(plain, r"^-?[0-9]+(\.[0-9]+)?$")))
-            strays = note("strays", odd & ~note("odd numbers", odd, f"^{_POINT}$"))
+        plain = _swap_marks(cells) if notation.mark == "comma" else cells
+        if self.counts["strays"] or self.counts["marked"] or (numbers := _doubles(plain)) is None:
+            cells, plain = (pc.utf8_trim(texts, SPACES) for texts in (cells, plain))
+            marked = _mask(pc.is_in(pc.utf8_lower(cells), pa.array(notation.missing)))
+            note("marked", marked & _mask(pc.not_equal(cells, "")))
+            plain = pc.if_else(marked, None, plain)
+            numbers = None if self.counts["strays"] else _doubles(plain)
+        if numbers is None:
+            valid = _mask(pc.match_substring_regex(plain, f"^{_POINT}$"))
+            strays = note("strays", _mask(plain.is_valid()) & ~valid)
+            telling = note("telling", strays, "|".join(_STRAYS.values()))
             for trait, pattern in _STRAYS.items():
-                note(trait, strays, pattern)
-            note("grouped", odd & ~strays, "^[^,.]+,[0-9]{3}$")
-            note("own mark", odd & ~strays, ",.*,")
-            plain = pc.if_else(strays, None, plain)
-            if (odd & ~strays).any():
-                plain = pc.replace_substring_regex(plain, f"[,{_GROUPS}]", "")
-                plain = pc.replace_substring(plain, "−", "-")
+                note(trait, telling, pattern)
+            note("grouped", valid, "^[^,.]+,[0-9]{3}$")
+            note("own mark", valid, ",.*,")
+            plain = pc.replace_substring_regex(pc.if_else(valid, plain, None), f"[,{_GROUPS}]", "")
+            plain = pc.replace_substring(plain, "−", "-")
             numbers = pc.ascii_ltrim(plain, "+").cast(pa.float64())
         x = numbers.to_numpy(zero_copy_only=False)
-        if not note("numbers", ~np.isnan(x)).any():
+        if not (is_number := note("numbers", ~np.isnan(x))).any():
             return plain, numbers
-        size, point = np.abs(x), pc.find_substring(plain, ".").fill_null(-1).to_numpy()
-        length = pc.binary_length(plain).fill_null(0).to_numpy()
-        places = np.where(point < 0, 0, length - point - 1)
-        if note("pointed", point >= 0).any():
-            self.places |= {int(places[point >= 0].min()), int(places.max())}
-            either = note("either mark", (places == 3) & (size >= 1) & (size < 1000))
-            note("own mark", (point >= 0) & ~either)
-            note("padded", _mask(pc.ends_with(plain, "0")) & (np.floor(x) < x) & (size > 1e-3))
-        if (odd := note("bare", (point < 0) & ~np.isnan(x))).any():
+        size, point = np.abs(x), pc.find_substring(plain, ".").to_numpy(zero_copy_only=False)
+        offsets = np.frombuffer(plain.buffers()[1], np.int32, len(plain) + 1, 4 * plain.offset)
+        data = np.frombuffer(plain.buffers()[2], np.uint8)
+        first, last = (data.take(at, mode="clip") for at in (offsets[:-1], offsets[1:] - 1))
+        length, pointed = np.diff(offsets), note("pointed", point >= 0)
+        if pointed.any():
+            places = length - point - 1
+            self.places |= {int(end(places[pointed])) for end in (np.min, np.max)}
+            either = note("either mark", pointed & (places == 3) & (size >= 1) & (size < 1000))
+            note("own mark", pointed & ~either)
+            note("padded", (last == ord("0")) & (np.floor(x) < x) & (size > 1e-3))
+        if (odd := note("bare", is_number & ~pointed)).any():
             odd &= ~_mask(pc.ascii_is_decimal(pc.ascii_ltrim(plain, "-")))
             note("codes", odd, r"^(\+|[0-9]+E)[0-9]+$")
         note("exponents", odd | ((size < 1e-3) & (size > 0)), "[eEiI]")
-        note(
-            "zeros",
-            _mask(pc.starts_with(plain, "0")) & (np.where(point < 0, length, point) > 1),
-            "^0[0-9]",
-        )
+        note("zeros", (first == ord("0")) & is_number & (length > 1) & (point != 1), "^0[0-9]")
         is_long = length - (x < 0) - (size < 1) - (size < 0.1) - (size < 0.01) > 18
-        note("precise", is_long | (size >= 1e12), _PRECISE)
+        note("precise", is_number & (is_long | (size >= 1e12)), _PRECISE)
         self.values.merge(Values.of(numbers, notation.numeric_markers))
         return plain, numbers
+
+
+def _doubles(plain: pa.Array) -> pa.Array | None:
+    """The usual case, with no pattern matching: every cell is empty or a plain number."""
+    with suppress(pa.ArrowInvalid):
+        numbers = plain.cast(pa.float64())
+        return None if pc.any(pc.is_nan(numbers)).as_py() else numbers
+    return None
 
 
 def _mask(flags: pa.Array) -> np.ndarray:

@@ -27,6 +27,7 @@ class Dialect:
     comment: str = ""
     padded: bool = False  # Spaces follow each separator.
     backslashes: bool = False  # A quote inside quotes is \", as Spark writes it, and not "".
+    trailing: int = 0  # Empty columns after the named ones.
 
     @property
     def delimiter(self) -> str:
@@ -52,7 +53,7 @@ class Dialect:
             rows = rf"\A(?:(?:{comment}|(?:{field}[{ends}])*{field})[\r\n])*"
             rest = pc.replace_substring_regex(text, rows, "").as_py()
             text = text[: len(text) - len(rest)]
-        if not (self.padded or self.backslashes or self.comment or self.separator == " "):
+        if self == Dialect(self.separator, self.quote) and self.separator != " ":
             return text, rest
         parts = ["\n" + text]  # Text outside and inside quotes, in turn.
         if self.quote in text or self.comment:
@@ -68,6 +69,10 @@ class Dialect:
         elif self.padded:
             bare = pc.replace_substring_regex(bare, f"([{ends}]) +", r"\1")
         parts[::2] = bare.to_pylist()
+        if self.trailing:
+            mark = re.escape(self.delimiter)
+            empty = re.compile(rf"{mark}(?: *{mark}){{,{self.trailing - 1}}} *(?=[\r\n])")
+            parts[::2] = [empty.sub("", part) for part in parts[::2]]
         return "".join(parts)[1:], rest
 
 
@@ -79,7 +84,6 @@ class Layout:
     skip: int  # Lines before the first row, the header included.
     header: tuple[str, ...]  # As written; empty if there is none.
     names: tuple[str, ...]
-    trailing: int = 0  # Empty columns after the named ones.
     notes: tuple[str, ...] = ()
 
 
@@ -121,20 +125,16 @@ def _parse(text: str, layout: Layout, file: str, dropped: Counter[str]) -> pa.Ta
         ragged.append(row)
         return "error" if row.text.strip(SPACES + delimiter) else "skip"
 
-    if layout.trailing:
-        mark, field = re.escape(delimiter), Dialect(delimiter, dialect.quote).patterns()[2]
-        row = f"((?:{field}{mark}){{{len(names) - 1}}}{field})(?:{mark} *){{,{layout.trailing}}}"
-        text = re.sub(rf"(?<![^\r\n]){row}(?=[\r\n])", r"\1", text)
     content, types = text.encode(), dict.fromkeys(names, pa.string())
     read = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1)
     parse = csv.ParseOptions(
         delimiter=delimiter,
         quote_char=dialect.quote or False,
-        newlines_in_values=True,
         ignore_empty_lines=False,
         invalid_row_handler=blank_or_ragged,
     )
     convert = csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+    convert.check_utf8 = False
     try:
         table = csv.read_csv(pa.BufferReader(content), read, parse, convert)
     except pa.ArrowInvalid:
