@@ -16,9 +16,10 @@ from benchmarks.harness import Bench, blobs
 from clustering_spark import GaussianMixture, KMeans
 from clustering_spark.algorithms.kmeans.lloyd import Assigner, assign_and_sum
 from clustering_spark.core.nearest import Centers
-from clustering_spark.engine.spark.blocks import Blocks
+from clustering_spark.core.survey import SurveyPlan
+from clustering_spark.engine.backends import table_of
+from clustering_spark.engine.features import FeatureSpec
 from clustering_spark.evaluate.scores import Sums
-from clustering_spark.stages.params import FeatureOptions
 
 DIM, K = 8, 16
 SMALL, LARGE = 4_000_000, 40_000_000
@@ -73,7 +74,7 @@ def pinned(bench, title, path):
 def passes(bench, title, path):
     """One pass over cached rows: of Lloyd, then with 8 MB more for each task to reduce."""
     assigner = Assigner(Centers(blobs(64, DIM, K, 2.0, bench.seed)))
-    with Blocks.of(bench.spark.read.parquet(path), FeatureOptions()) as blocks:
+    with table_of(bench.spark.read.parquet(path)).rows(FeatureSpec(), SurveyPlan()) as blocks:
         for name, function in (("", assign_and_sum), (", 8 MB a task", large_statistics)):
             one_pass = partial(blocks.map_reduce, function, assigner)
             bench.compare(

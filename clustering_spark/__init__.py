@@ -1,37 +1,42 @@
 """k-means, Gaussian mixtures, DBSCAN and agglomerative clustering for Apache Spark."""
 
-from importlib import import_module
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any
 
-from clustering_spark.errors import InputError
+from clustering_spark.errors import InputError as InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-# Resolved on first use: pyspark.ml loads pandas, SciPy and PyArrow, which `--help` and the
-# workers must not pay for.
-_MODULE_OF = {
-    "AgglomerativeClustering": "algorithms.agglomerative.estimator",
-    "AgglomerativeClusteringModel": "algorithms.agglomerative.estimator",
-    "ClusteringEvaluator": "evaluate.evaluator",
-    "DBSCAN": "algorithms.dbscan.estimator",
-    "DBSCANModel": "algorithms.dbscan.estimator",
-    "GaussianMixture": "algorithms.mixture.estimator",
-    "GaussianMixtureModel": "algorithms.mixture.estimator",
-    "KMeans": "algorithms.kmeans.estimator",
-    "KMeansModel": "algorithms.kmeans.estimator",
-    "Preprocessor": "prepare.estimator",
-    "PreprocessorModel": "prepare.estimator",
-    "Segmenter": "segments.estimator",
-    "SegmenterModel": "segments.model",
-}
-__all__ = ["InputError", *_MODULE_OF]
+
+@cache
+def _public() -> dict[str, str]:
+    """Where each name is. They are imported on first use, since PySpark may be absent or slow."""
+    from clustering_spark.algorithms import known
+
+    estimators = [
+        each.estimator for each in known().values() if each.estimator.startswith(__name__)
+    ]
+    places = [
+        *(estimator + ending for estimator in estimators for ending in ("", "Model")),
+        f"{__name__}.evaluate.evaluator:ClusteringEvaluator",
+        f"{__name__}.prepare.estimator:Preprocessor",
+        f"{__name__}.prepare.estimator:PreprocessorModel",
+        f"{__name__}.segments.estimator:Segmenter",
+        f"{__name__}.segments.model:SegmenterModel",
+        f"{__name__}.scoring:load",
+    ]
+    return {place.partition(":")[2]: place for place in places}
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["InputError", *sorted(_public())]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    if name == "__all__":
+        return __dir__()
+    # A subpackage is asked for here before it is imported.
+    if (name[0].isupper() or name == "load") and name in _public():
+        return resolve_name(_public()[name])
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

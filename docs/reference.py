@@ -3,7 +3,7 @@
 import json
 
 import clustering_spark
-from clustering_spark.app.commands import COMMANDS
+from clustering_spark.app.commands import commands
 from clustering_spark.app.params import JobOptions
 from clustering_spark.stages.declare import declarations
 from clustering_spark.stages.params import ClusterOptions
@@ -33,7 +33,7 @@ def sections():
     yield table("Parameter", common.values(), lambda one: one.name)
     for name in clustering_spark.__all__:
         stage = getattr(clustering_spark, name)
-        if issubclass(stage, Stage) and not name.endswith("Model"):
+        if isinstance(stage, type) and issubclass(stage, Stage) and not name.endswith("Model"):
             options = stage._options_class
             shown = common if issubclass(options, ClusterOptions) else {}
             yield f"## {name}"
@@ -41,13 +41,15 @@ def sections():
     common = declarations(JobOptions)
     yield "## Flags of every job that reads rows"
     yield table("Flag", common.values(), lambda one: one.flag)
-    commands = {}
-    for name, command in COMMANDS.items():
-        commands.setdefault(command.options, []).append(name)
-    for options, names in commands.items():
+    names_of = {}
+    for name, command in commands().items():
+        names_of.setdefault(command.options, []).append(name)
+    for options, names in names_of.items():
         shown = common if issubclass(options, JobOptions) else {}
         yield f"## Flags of {' and '.join(names)}"
-        yield table("Flag", beyond(options, shown), lambda one: one.flag)
+        # Those that algorithms add to predict are no estimator's parameters.
+        added = beyond(commands()["predict"].params, {}) if names == ["predict"] else []
+        yield table("Flag", beyond(options, shown) + added, lambda one: one.flag)
 
 
 def beyond(options, shown):

@@ -1,14 +1,12 @@
 """Data and DataFrames that many tests need."""
 
-from types import SimpleNamespace
-
 import numpy as np
+from chispa import assert_df_equality
 from scipy.spatial.distance import pdist
 
 from clustering_spark.core.rows import Block
-from clustering_spark.core.statistics import map_in_threads
-from clustering_spark.core.survey import Survey, survey_blocks
-from clustering_spark.engine.spark.blocks import Collected
+from clustering_spark.core.survey import SurveyPlan
+from clustering_spark.engine.rows import MemoryRows
 
 
 def blobs(rows, dim, k, spread=10.0, seed=0):
@@ -48,11 +46,15 @@ def in_memory(x, weights=None, sample_rows=None, seed=0):
     """Rows for an algorithm, without Spark. With `sample_rows` they act as large data does."""
     n = x.shape[0]
     rows = Block(x, np.ones(n) if weights is None else np.asarray(weights, dtype=float))
-    found = survey_blocks([rows], (sample_rows or n, seed))
-    survey = Survey(n, 0, found.moments, found.reservoir.sample(), found.sketch, "")
-    if survey.sample.is_complete:
-        return Collected(survey)
-    return SimpleNamespace(
-        survey=survey,
-        map_reduce=lambda function, model, result_bytes=0: map_in_threads(function, rows, model),
+    return MemoryRows.of(rows, SurveyPlan(seed, sample_rows or n)).cheapest()
+
+
+def assert_labels(df, labels, ids=None):
+    """That the rows, which are numbered from 0 unless `ids` are given, have these predictions."""
+    rows = list(zip(range(len(labels)) if ids is None else ids, labels, strict=True))
+    rows = [(int(i), None if label is None else int(label)) for i, label in rows]
+    expected = df.sparkSession.createDataFrame(rows, "id long, prediction int")
+    found = df.select("id", "prediction")
+    assert_df_equality(
+        found, expected, ignore_row_order=True, ignore_nullable=True, ignore_metadata=True
     )

@@ -1,8 +1,11 @@
+import doctest
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
+import clustering_spark
 from docs import reference
 
 ROOT = Path(__file__).parents[1]
@@ -13,18 +16,21 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, spark, tmp_path, monkeypatch):
+@pytest.fixture
+def in_scratch_folder(spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The JVM keeps the folder that it started in, unless it is told.
     files = spark._jvm.org.apache.hadoop.fs
     local = files.FileSystem.getLocal(spark._jsc.hadoopConfiguration())
     before = local.getWorkingDirectory()
     local.setWorkingDirectory(files.Path(str(tmp_path)))
-    try:
-        exec(compile("\n".join(examples(page)), str(page), "exec"), {"spark": spark})
-    finally:
-        local.setWorkingDirectory(before)
+    yield
+    local.setWorkingDirectory(before)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_the_examples_run(page, spark, in_scratch_folder):
+    exec(compile("\n".join(examples(page)), str(page), "exec"), {"spark": spark})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -39,3 +45,12 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_reference_is_current():
     assert (ROOT / "docs/reference.md").read_text() == reference.render() + "\n", "Run make docs."
+
+
+@pytest.mark.parametrize("name", sorted(set(clustering_spark.__all__) - {"InputError"}))
+def test_the_example_in_each_public_docstring_runs(name, in_scratch_folder):
+    public = getattr(clustering_spark, name)
+    test = doctest.DocTestParser().get_doctest(inspect.getdoc(public), {}, name, None, None)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert attempted and not failed
+    assert name.endswith("Model") or "Parameters\n---" in inspect.getdoc(public)

@@ -1,26 +1,17 @@
 """The subcommands. Importing this loads neither PySpark nor NumPy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, make_dataclass, replace
+from functools import cache
 from typing import Any
 
-from clustering_spark.algorithms.agglomerative.params import AgglomerativeOptions
-from clustering_spark.algorithms.dbscan.params import DBSCANOptions
-from clustering_spark.algorithms.kmeans.params import KMeansOptions
-from clustering_spark.algorithms.mixture.params import MixtureOptions
+from clustering_spark import algorithms
 from clustering_spark.app.bundle_params import BundleOptions
 from clustering_spark.app.params import FitOptions, PredictOptions, RefitOptions
 from clustering_spark.segments.params import SegmentJobOptions, SegmentOptions
+from clustering_spark.stages.algorithm import Algorithm
 from clustering_spark.stages.declare import Declaration, Options, declarations
-
-# A job's names for the columns that a model adds.
-_ADDED_COLUMNS = {
-    "predictionCol": "cluster",
-    "distanceCol": "distance",
-    "probabilityCol": "probability",
-    "logDensityCol": "log_density",
-    "isCoreCol": "is_core",
-}
+from clustering_spark.stages.params import PREDICTION
 
 
 @dataclass(frozen=True)
@@ -32,75 +23,54 @@ class Command:
     # The module of this package whose `run` does the work, imported only when it is needed.
     module: str
     options: type
-    # The estimator's public name and its parameters.
-    estimator: str = ""
     params: type = Options
     # Where the job's defaults differ from the library's.
     defaults: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def declared(self) -> dict[str, Declaration]:
-        defaults = {**_ADDED_COLUMNS, **self.defaults}
         return {
-            name: replace(declared, default=defaults.get(name, declared.default))
+            name: replace(declared, default=self.defaults.get(name, declared.default))
             for name, declared in (declarations(self.options) | declarations(self.params)).items()
         }
 
 
-COMMANDS = {
-    command.name: command
-    for command in (
-        Command(
-            "kmeans",
-            "Split the rows into k round clusters.",
-            "fit",
-            RefitOptions,
-            "KMeans",
-            KMeansOptions,
-            {"k": "auto"},
-        ),
-        Command(
-            "gmm",
-            "Fit a Gaussian mixture: elliptical clusters, with probabilities.",
-            "fit",
-            RefitOptions,
-            "GaussianMixture",
-            MixtureOptions,
-            {"k": "auto"},
-        ),
-        Command(
-            "dbscan",
-            "Find dense clusters of any shape, and noise.",
-            "fit",
-            FitOptions,
-            "DBSCAN",
-            DBSCANOptions,
-        ),
-        Command(
-            "agglomerative",
-            "Build a tree of clusters and cut it.",
-            "fit",
-            FitOptions,
-            "AgglomerativeClustering",
-            AgglomerativeOptions,
-            {"k": "auto"},
-        ),
+def commands() -> dict[str, Command]:
+    return _commands(tuple(algorithms.known().values()))
+
+
+@cache
+def _commands(known: tuple[Algorithm, ...]) -> dict[str, Command]:
+    for_predict = dict.fromkeys(
+        a.predict_options for a in known if a.predict_options is not Options
+    )
+    others = (
         Command(
             "segment",
             "Group the users of an event log, name the groups and recommend items.",
             "segment",
             SegmentJobOptions,
-            "Segmenter",
             SegmentOptions,
+            {PREDICTION.param: PREDICTION.job_name},
         ),
         Command(
-            "predict", "Label new rows with an earlier run's model.", "predict", PredictOptions
+            "predict",
+            "Label new rows with an earlier run's model.",
+            "predict",
+            PredictOptions,
+            make_dataclass("PredictParams", [], bases=(*for_predict, Options), frozen=True),
         ),
         Command("bundle", "Pack the jobs for spark-submit on a cluster.", "bundle", BundleOptions),
     )
-}
+    return {command.name: command for command in (*map(_fit_command, known), *others)}
 
 
-def added_columns(params: Options) -> list[str]:
-    """The columns that a model with these parameters adds, the cluster id first."""
-    return [name for param in _ADDED_COLUMNS if (name := getattr(params, param, None))]
+def _fit_command(algorithm: Algorithm) -> Command:
+    options = RefitOptions if algorithm.warm_start else FitOptions
+    defaults = {**job_columns(algorithm), **algorithm.job_defaults}
+    return Command(algorithm.command, algorithm.help, "fit", options, algorithm.params, defaults)
+
+
+def job_columns(algorithm: Algorithm) -> dict[str, str]:
+    """By parameter, a job's names for the columns that the model adds."""
+    return {output.param: output.job_name for output in algorithm.params.outputs}

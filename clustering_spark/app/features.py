@@ -32,7 +32,9 @@ def plan_features(
         if name not in features.columns:
             raise InputError(f'--log names "{name}", which is not a numeric feature. Remove it.')
     _check_positions(job.request, [] if features.is_vector else features.columns)
-    scale = options.scale or _default_scale(job.request, features.is_vector)
+    scale: Scale = options.scale or (
+        "none" if features.is_vector or job.request.params.keeps_units else "standard"
+    )
 
     job.note(*(f'Left out "{name}": {reason}.' for name, reason in features.left_out.items()))
     job.warn(*features.notes)
@@ -64,24 +66,11 @@ def fill_of(missing: str | None) -> Any:
     return "none" if missing in (None, "skip", "error") else missing
 
 
-def _default_scale(request: Request, is_vector: bool) -> Scale:
-    params = vars(request.params)
-    keeps_units = (
-        is_vector
-        or request.params.distance != "euclidean"
-        or params.get("eps", "auto") != "auto"
-        or params.get("distanceThreshold") is not None
-        or params.get("covarianceType", "spherical") != "spherical"
-    )
-    return "none" if keeps_units else "standard"
-
-
 def _check_positions(request: Request, columns: list[str]) -> None:
     """Go by the columns' names, which the estimator never sees: swapped values look fine."""
     options, params = request.options, request.params
-    metric = params.metric if "metric" in request.given else None
+    metric = params.distance if "metric" in request.given else None
     if metric == "haversine" and (options.scale not in (None, "none") or options.log):
         raise InputError("Haversine takes plain degrees. Leave out --scale and --log.")
-    hangs_on_a_length = hasattr(params, "eps") or "distanceThreshold" in request.given
-    if columns and (metric or hangs_on_a_length):
+    if columns and (metric or params.measures_lengths):
         check_names(metric, columns + (options.oneHot or []))

@@ -1,4 +1,4 @@
-"""The job behind kmeans, gmm, dbscan and agglomerative: read, prepare, fit, label, publish."""
+"""The job behind every algorithm's command: read, prepare, fit, label, publish."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-import clustering_spark
+from clustering_spark import algorithms
 from clustering_spark.app import refit
 from clustering_spark.app.features import plan_features
 from clustering_spark.app.job import Job, open_job
@@ -29,11 +29,13 @@ from clustering_spark.app.terminal import Terminal
 from clustering_spark.core.choice import in_words
 from clustering_spark.engine.progress import report
 from clustering_spark.explain.subject import Subject
+from clustering_spark.explain.tally import Tally
 from clustering_spark.io.reading import Input
 from clustering_spark.prepare.columns import find_column
 from clustering_spark.prepare.estimator import Preprocessor, PreprocessorModel
 from clustering_spark.prepare.params import PreprocessOptions
 from clustering_spark.prepare.sql import Source
+from clustering_spark.stages.summary import Summary
 
 # Above this many numbers the centres are in model/ alone.
 _MAX_CENTER_VALUES = 1_000_000
@@ -48,14 +50,14 @@ def _fit(job: Job) -> None:
     folder = claim_with_start(job)
     if earlier := SavedModel.load(folder) if folder else None:
         job.request = refit.inherit(job.request, earlier)
-    options = job.request.options
+    options, algorithm = job.request.options, algorithms.known()[job.request.command.name]
     left_out: dict[str, str] = {}
     if earlier:
         data, prepare = replay(job, earlier.prepare)
         weight = _weight_column(job, data)
         refit.check_preparation(job, data, prepare, weight)
         check_missing(data, prepare.options, options.missing)
-        start = earlier.model._as_start()
+        start = earlier.model._fitted.as_start()
     else:
         data = job.read()
         weight = _weight_column(job, data)
@@ -63,19 +65,18 @@ def _fit(job: Job) -> None:
         check_missing(data, planned, options.missing)
         report("Preparing the features")
         prepare = Preprocessor(**vars(planned)).fit(_weighted(data, weight))
-        start = given_start(job.request, prepare, Source(data.df, planned).is_vector)
+        is_vector = Source(data.df, planned).is_vector
+        start = given_start(algorithm, job.request.params, prepare, is_vector)
 
     with resumable(job, prepare, start):
         rows = prepare.transform(_weighted(data, weight))
         model = _estimator(job, prepare, weight, start).fit(rows)
-    if hasattr(model, "unpersist"):
-        job.cleanup.callback(model.unpersist)
-    facts = model.summary.describe()
-    if "choice" in facts:
-        job.note(in_words(facts["choice"]))
-    job.warn(*facts.pop("warnings"))
+    job.cleanup.callback(model.unpersist)
+    if model.summary.choice:
+        job.note(in_words(model.summary.choice))
+    job.warn(*model.summary.warnings)
 
-    k = facts["k"]
+    k = model.summary.k
     labelled = label_and_write(job, data, prepare, model, k, source_columns(prepare.options))
     counts = labelled.tally
     if options.missing is None:
@@ -90,17 +91,15 @@ def _fit(job: Job) -> None:
         "k": k,
         **count_facts(counts),
     }
+    facts = _facts(job, model.summary, counts, prepare)
     summary |= {key: value for key, value in facts.items() if key not in summary}
-    if "noise" in summary:
-        summary["noise"] = counts.noise
-    _convert_centers(job, summary, prepare)
     if earlier:
         summary |= refit.compare(job, earlier, labelled, model)
 
-    descriptions = explain(job, subject, summary)
+    descriptions, summary["scores"] = explain(job, subject, counts)
     report("Saving the model")
-    saved = SavedModel(summary["algorithm"], prepare, model, k, options.missing, counts.profile())
-    saved.save(job.spark, job.folder.staged / "model")
+    saved = SavedModel(prepare, model, options.missing, counts.profile(), {})
+    saved.save(job.folder.staged / "model")
     settled = {"scale": prepare.getScale(), "handleInvalid": model.getHandleInvalid()}
     job.publish(summary, **settled, **({"k": k} if start else {}))
     show_clusters(job, counts, k, "description", descriptions)
@@ -134,15 +133,18 @@ def _estimator(
         handleInvalid="error" if request.options.missing == "error" else "keep",
         **start,
     )
-    estimator = getattr(clustering_spark, request.command.estimator)(**vars(params))
+    estimator = algorithms.known()[request.command.name].estimator_class(**vars(params))
     # A start sets k.
     return estimator.setK(None) if start and params.k == "auto" else estimator
 
 
-def _convert_centers(job: Job, summary: dict[str, Any], prepare: PreprocessorModel) -> None:
-    centers = summary.get("centers")
-    if centers and len(centers) * len(centers[0]) > _MAX_CENTER_VALUES:
-        del summary["centers"]
+def _facts(job: Job, fit: Summary, counts: Tally, prepare: PreprocessorModel) -> dict[str, Any]:
+    """The model's summary, with the centres in the input's units, and less its warnings."""
+    centers = fit.centers
+    if centers is not None and centers.size > _MAX_CENTER_VALUES:
+        centers = None
         job.note("The centres are too many numbers for the summary. They are in model/.")
-    elif centers:
-        summary["centers"] = prepare.toInputUnits(centers).tolist()
+    centers = None if centers is None else prepare.toInputUnits(centers)
+    noise = None if fit.numNoise is None else counts.noise
+    facts = replace(fit, centers=centers, numNoise=noise).describe()
+    return {key: value for key, value in facts.items() if key != "warnings"}

@@ -5,12 +5,12 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from clustering_spark.app.commands import added_columns
 from clustering_spark.app.job import Job
-from clustering_spark.app.tally import Tally, count_missing, tally
+from clustering_spark.app.tally import count_missing, tally
 from clustering_spark.engine.files import literal
 from clustering_spark.engine.progress import report
 from clustering_spark.errors import InputError
+from clustering_spark.explain.tally import Tally
 from clustering_spark.io.assignments import as_list, make_room, write_rows
 from clustering_spark.io.reading import Input
 from clustering_spark.prepare.columns import match_columns
@@ -23,7 +23,7 @@ _SHOWN_COLUMNS = 12
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Assignments:
     # What assignments/ holds. From Parquet it is read back, so a pass costs no more labelling.
     rows: DataFrame
     # Makes the model's features of `rows`, in which a column may have been renamed.
@@ -88,16 +88,17 @@ def room_for(job: Job, df: DataFrame, added: list[str]) -> tuple[DataFrame, dict
 
 def label_and_write(
     job: Job, data: Input, prepare: PreprocessorModel, model: Any, k: int, names: list[str]
-) -> Labelled:
+) -> Assignments:
     """Write assignments/. `names` are what the summary calls the columns of `prepare`."""
     options, params = job.request.options, model.options
-    rows, renamed = room_for(job, data.df, added_columns(params))
+    rows, renamed = room_for(job, data.df, list(params.named_outputs()))
     infos = [data.columns[name] for name in source_columns(prepare.options)]
     prepare = prepare.renamed(renamed)
     features = prepare.getOutputCol()
     rows = model.setFeaturesCol(features).transform(prepare.transform(rows)).drop(features)
-    if name := getattr(params, "probabilityCol", None):
-        rows = as_list(rows, name)
+    for name, output in params.named_outputs().items():
+        if output.kind == "vector":
+            rows = as_list(rows, name)
 
     report("Labelling and writing the rows")
     target = str(job.folder.staged / "assignments")
@@ -112,7 +113,7 @@ def label_and_write(
             f"{counts.rows:,}. Run the job on a copy that stays as it is."
         )
     _tell_gaps(job, counts, prepare.getFill())
-    return Labelled(rows, prepare, counts)
+    return Assignments(rows, prepare, counts)
 
 
 def count_facts(counts: Tally) -> dict[str, Any]:

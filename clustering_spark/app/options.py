@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, get_args, get_origin
 
 from clustering_spark import __version__
-from clustering_spark.app.commands import COMMANDS, Command
+from clustering_spark.app.commands import Command, commands
 from clustering_spark.errors import InputError, suggest
 from clustering_spark.io.params import REPEATED
 from clustering_spark.stages.declare import Declaration, Options, declarations
@@ -19,8 +19,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-# Two ways to say one thing: giving either sets aside the other's default or value in the file.
-_RIVALS = ({"input", "table"}, {"k", "distanceThreshold"})
 # Estimator parameters that a job has its own option for.
 _ALIASES = {"featuresCol": "columns", "featuresCols": "columns", "handleInvalid": "missing"}
 PATHS = ("input", "output", "model", "initFrom", "items")
@@ -45,9 +43,9 @@ def parse(argv: Sequence[str], read_text: Callable[[str], str]) -> Request:
     if config is not None:
         from_file = _read_config(command, read_text(os.path.expanduser(config)))
         from_file = _checked(command, from_file, lambda declared: f"{declared.key} in --config")
-        values = _override(from_file, values)
+        values = _override(command, from_file, values)
     declared = command.declared
-    full = _override({name: each.default for name, each in declared.items()}, values)
+    full = _override(command, {name: each.default for name, each in declared.items()}, values)
     options, params = (_build(kind, full) for kind in (command.options, command.params))
     try:
         options.validate()
@@ -67,8 +65,11 @@ def _build(kind: type, values: Mapping[str, Any]) -> Options:
     return kind(**{name: values[name] for name in declarations(kind) if name in values})
 
 
-def _override(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    set_aside = {name for rivals in _RIVALS if rivals & top.keys() for name in rivals}
+def _override(command: Command, base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    pairs = [{name, each.instead_of} for name, each in command.declared.items() if each.instead_of]
+    set_aside = {
+        name for pair in [*pairs, {"input", "table"}] if pair & top.keys() for name in pair
+    }
     return {name: value for name, value in base.items() if name not in set_aside} | top
 
 
@@ -129,7 +130,7 @@ def _read_config(command: Command, text: str) -> dict[str, Any]:
 
 
 def _hint(command: Command, unknown: str, spell: Callable[[Declaration], str]) -> str:
-    for other in COMMANDS.values():
+    for other in commands().values():
         if unknown in map(spell, other.declared.values()):
             return f" It belongs to {other.name}, not to {command.name}."
     nearest = suggest(unknown, map(spell, command.declared.values()))
@@ -143,11 +144,11 @@ class _Parser(argparse.ArgumentParser):
 
 def _parse_flags(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
     name = argv[0].strip().lower() if argv else ""
-    if name not in COMMANDS:
+    if name not in commands():
         _overview().parse_known_args([word for word in argv[:1] if word.startswith("-")])
-        hint = suggest(name, COMMANDS) or " See clustering-spark --help."
-        raise InputError(f"Start with one of the commands {', '.join(COMMANDS)}.{hint}")
-    command = COMMANDS[name]
+        hint = suggest(name, commands()) or " See clustering-spark --help."
+        raise InputError(f"Start with one of the commands {', '.join(commands())}.{hint}")
+    command = commands()[name]
     found, unknown = _parser(command).parse_known_args(_attach_values(argv[1:]))
     if unknown:
         # No value is quoted back: it may be a password.
@@ -174,7 +175,7 @@ def _attach_values(words: Sequence[str]) -> list[str]:
 
 
 def _overview() -> _Parser:
-    listing = "".join(f"  {name:15}{command.help}\n" for name, command in COMMANDS.items())
+    listing = "".join(f"  {name:15}{command.help}\n" for name, command in commands().items())
     parser = _Parser(
         prog="clustering-spark",
         usage="%(prog)s COMMAND [OPTIONS]",

@@ -6,7 +6,7 @@ from typing import Literal
 from clustering_spark.errors import InputError
 from clustering_spark.io.params import ReadOptions
 from clustering_spark.prepare.params import Scale
-from clustering_spark.stages.declare import Auto, option
+from clustering_spark.stages.declare import option
 
 Missing = Literal["skip", "mean", "median", "zero", "error"]
 
@@ -74,12 +74,6 @@ class RefitOptions(FitOptions):
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions(JobOptions):
     model: str = option("", "The folder of the run that fitted the model, or its model/.")
-    k: int | Auto | None = option(
-        None, "For an agglomerative model: cut its tree into this many clusters.", at_least=1
-    )
-    distanceThreshold: float | None = option(
-        None, "For an agglomerative model: cut its tree at this height.", at_least=0
-    )
     items: str | None = option(None, "For segments: an item table with new or changed items.")
     topN: int | None = option(
         None,
@@ -92,7 +86,5 @@ class PredictOptions(JobOptions):
         super().validate()
         if not self.model.strip():
             raise InputError("There is no model. Give --model RUN, the folder of an earlier run.")
-        if self.k is not None and self.distanceThreshold is not None:
-            raise InputError("A tree is cut in one place. Give --k or --distance-threshold.")
         if self.columns or self.exclude:
             raise InputError("The model names its features. Leave out --columns and --exclude.")

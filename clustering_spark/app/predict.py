@@ -13,27 +13,27 @@ from clustering_spark.app.label import (
     source_columns,
 )
 from clustering_spark.app.options import Request
-from clustering_spark.app.saved import SavedModel, algorithm_of, find_model
+from clustering_spark.app.saved import SavedModel, find_model, holds_segments
 from clustering_spark.app.session import Session
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.errors import InputError
 from clustering_spark.explain import drift
 from clustering_spark.explain.subject import Subject
+from clustering_spark.stages.declare import declarations
 
 
 def run(request: Request, session: Session, terminal: Terminal) -> None:
     with open_job(request, session, terminal) as job:
         folder = find_model(job.spark, request.options.model, "--model")
         job.claim_output(folder)
-        if algorithm_of(folder) == "segment":
+        if holds_segments(folder):
             segment.predict(job, folder)
             return
         if request.given & {"items", "topN"}:
             raise InputError("--items and --top-n are for a model of segments. Leave them out.")
         saved = SavedModel.load(folder)
-        if hasattr(saved.model, "unpersist"):
-            job.cleanup.callback(saved.model.unpersist)
-        model, k, fitted = _cut(job, saved)
+        job.cleanup.callback(saved.model.unpersist)
+        model, k, fitted = _revised(job, saved)
 
         data, prepare = replay(job, saved.prepare)
         if saved.missing == "error":
@@ -42,36 +42,40 @@ def run(request: Request, session: Session, terminal: Terminal) -> None:
         labelled = label_and_write(job, data, prepare, model, k, names)
         counts = labelled.tally
         subject = Subject(labelled.rows, model, prepare.featureNames(), labelled.prepare)
-        shifts, warnings = drift.compare(fitted, counts.profile(), model.numFeatures)
+        shifts, warnings = (
+            drift.compare(fitted, counts.profile(), model.numFeatures) if fitted else (None, [])
+        )
         job.warn(*warnings)
         job.publish(
             {
-                "algorithm": saved.algorithm,
+                "algorithm": model._algorithm.command,
                 "columns": subject.feature_names(),
                 "k": k,
                 **count_facts(counts),
                 "noise": counts.noise,
-                "drift": shifts,
+                **({"drift": shifts} if shifts else {}),
             }
         )
-        clustered = saved.profile["rows_clustered"] / saved.profile["rows"]
+        clustered = fitted["rows_clustered"] / fitted["rows"] if "shares" in fitted else 0
         shares = [f"{share * clustered:.1%}" for share in fitted.get("shares", [])]
         show_clusters(job, counts, k, "in the fit" if shares else "", shares)
 
 
-def _cut(job: Job, saved: SavedModel) -> tuple[Any, int, dict[str, Any]]:
+def _revised(job: Job, saved: SavedModel) -> tuple[Any, int, dict[str, Any]]:
     """The model to label with, its number of clusters, and what is known of its fitted rows."""
-    options = job.request.options
-    cut = {name: getattr(options, name) for name in job.request.given & {"k", "distanceThreshold"}}
-    if not cut:
-        return saved.model, saved.k, saved.profile
-    if not hasattr(saved.model, "cut"):
+    given = {
+        name: value for name, value in vars(job.request.params).items() if name in job.request.given
+    }
+    profile, algorithm = saved.profile or {}, saved.model._algorithm
+    if not given:
+        return saved.model, saved.k, profile
+    for name in given.keys() - declarations(algorithm.predict_options).keys():
         raise InputError(
-            f"Only an agglomerative model can be cut again, and this one is {saved.algorithm}. "
-            "Leave out --k and --distance-threshold, or fit again."
+            f"{job.request.command.declared[name].flag} does not apply to a {algorithm.command} "
+            "model. Leave it out, or fit again."
         )
-    model = saved.model.cut(**cut)
+    model = saved.model._revised(given)
     job.warn(*model.summary.warnings)
     # The fit's shares and distances were those of other clusters.
-    kept = {key: saved.profile[key] for key in ("rows", "missing_rates", "column_stats")}
+    kept = {key: profile[key] for key in ("rows", "missing_rates", "column_stats") if profile}
     return model, model.summary.k, kept

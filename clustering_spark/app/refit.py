@@ -5,10 +5,9 @@ from typing import Any
 
 from clustering_spark.app.features import fill_of, find_columns
 from clustering_spark.app.job import Job
-from clustering_spark.app.label import Labelled, source_columns
+from clustering_spark.app.label import Assignments, source_columns
 from clustering_spark.app.options import Request
 from clustering_spark.app.saved import SavedModel
-from clustering_spark.app.starts import POINTS
 from clustering_spark.engine.progress import report
 from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
@@ -17,26 +16,26 @@ from clustering_spark.io.reading import Input
 from clustering_spark.prepare.columns import choose_features
 from clustering_spark.prepare.estimator import PreprocessorModel
 
-# The earlier model's parameters that hold unless they are given again, and those that must hold.
-_INHERITED = ("weightCol", "outlierFraction", "regCovar")
-_FIXED = ("distanceMeasure", "covarianceType")
 _LISTED_FLOWS = 20
 
 
 def inherit(request: Request, earlier: SavedModel) -> Request:
     """The request with the earlier run's settings in place of the defaults."""
-    if earlier.algorithm != request.command.name:
+    algorithm = earlier.model._algorithm
+    if algorithm.command != request.command.name:
         raise InputError(
-            f"--init-from names a {earlier.algorithm} run, but this job is {request.command.name}."
+            f"--init-from names a {algorithm.command} run, but this job is {request.command.name}."
             " Start from a run of the same kind."
         )
-    if request.given.intersection(POINTS):
+    start = algorithm.warm_start
+    if start.points in request.given:
         raise InputError("--init-from is a start, and so are the given initial values. Give one.")
     now, before = vars(request.params), vars(earlier.model.options) | {"k": earlier.k}
-    for name in request.given.intersection(("k", *_FIXED)):
+    for name in request.given.intersection(("k", *start.fixed)):
         if now[name] not in (before[name], "auto"):
             raise _differs(request.command.declared[name].flag, before[name])
-    kept = {n: before[n] for n in (*_INHERITED, *_FIXED) if n in now and n not in request.given}
+    inherited = ("weightCol", *start.inherited, *start.fixed)
+    kept = {name: before[name] for name in inherited if name not in request.given}
     options = replace(request.options, missing=request.options.missing or earlier.missing)
     return replace(request, options=options, params=replace(request.params, **kept))
 
@@ -64,7 +63,7 @@ def check_preparation(
     job.note("Kept the columns, preprocessing and cluster ids of the run in --init-from.")
 
 
-def compare(job: Job, earlier: SavedModel, labelled: Labelled, model: Any) -> dict[str, Any]:
+def compare(job: Job, earlier: SavedModel, labelled: Assignments, model: Any) -> dict[str, Any]:
     """For the summary: the rows that the earlier model puts elsewhere, and the data's drift."""
     report("Comparing with the earlier model")
     features, cluster = labelled.prepare.getOutputCol(), model.getPredictionCol()
@@ -76,6 +75,8 @@ def compare(job: Job, earlier: SavedModel, labelled: Labelled, model: Any) -> di
     counts = labelled.tally
     moved = tell_moved(job, flows, counts.rows - counts.skipped)
 
+    if earlier.profile is None:
+        return {"moved": moved}
     # This month's file may spell the names otherwise.
     names = dict(zip(source_columns(earlier.prepare.options), counts.missing, strict=True))
     profile = earlier.profile | {

@@ -1,7 +1,7 @@
 """Write clusters.csv and report.html into a run's folder."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,18 +13,20 @@ from clustering_spark.explain.findings import Findings
 from clustering_spark.explain.page import render
 from clustering_spark.explain.subject import Subject
 from clustering_spark.explain.table import clusters_csv, listed_features
+from clustering_spark.explain.tally import Tally
 
 
-def explain(job: Job, subject: Subject, summary: dict[str, Any]) -> list[str]:
-    """Returns a description of each cluster, and adds `scores` to the summary.
+class Explained(NamedTuple):
+    descriptions: list[str]  # Of each cluster.
+    scores: dict[str, Any]  # For summary.json.
 
-    The summary has `rows`, `rows_skipped`, and what the model's own summary describes.
-    """
+
+def explain(job: Job, subject: Subject, counts: Tally) -> Explained:
     report("Writing the report")
     options = job.request.options
     # A skipped row may hold values whose sums overflow; they are shown as missing.
     with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
-        found = Findings.of(subject, summary)
+        found = Findings.of(subject, counts)
         groups, dominance = found.groups, found.dominance()
         job.warn(*dominance)
         # The job's other warnings may quote paths, and cells of columns that are not features.
@@ -34,7 +36,7 @@ def explain(job: Job, subject: Subject, summary: dict[str, Any]) -> list[str]:
         source = re.split(r"[/\\]", job.terminal.redact(options.input or "").rstrip("/"))[-1]
         page = render(found, source.partition("?")[0], shown, unlisted, options.reportRows)
         features = listed_features(groups, subject.are_terms)
-        table = clusters_csv(groups, features, summary["rows"])
+        table = clusters_csv(groups, features, counts.rows)
     if len(features) < len(groups.names):
         job.note(
             f"clusters.csv has the means of the {len(features):,} most telling of the "
@@ -42,5 +44,4 @@ def explain(job: Job, subject: Subject, summary: dict[str, Any]) -> list[str]:
         )
     (job.folder.staged / "report.html").write_bytes(page)
     (job.folder.staged / "clusters.csv").write_bytes(table)
-    summary["scores"] = found.facts()
-    return groups.descriptions[: groups.k]
+    return Explained(groups.descriptions[: groups.k], found.facts())

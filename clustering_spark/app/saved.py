@@ -1,90 +1,71 @@
-"""A run's model/: a saved PipelineModel, and job.json with what the jobs need besides."""
+"""The model that a job saves, and the one that `predict` or --init-from opens."""
 
-import json
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import pyspark
 from pyspark.sql import SparkSession
 
-import clustering_spark
-from clustering_spark.app.commands import COMMANDS
+from clustering_spark import algorithms
+from clustering_spark.app.commands import job_columns
 from clustering_spark.app.job import Job, locate
 from clustering_spark.engine.files import Location
 from clustering_spark.errors import InputError
-from clustering_spark.io.folder import FORMAT_VERSION, SUMMARY, finish_swap, to_json
+from clustering_spark.io import model_folder
 from clustering_spark.prepare.estimator import PreprocessorModel
-from clustering_spark.stages.storage import check_version, unless_damaged
-
-_JOB = "job.json"
-_PROFILE_KEYS = {"rows", "rows_clustered", "shares", "noise_share", "missing_rates", "column_stats"}
+from clustering_spark.stages.storage import stages_in
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    algorithm: str
     prepare: PreprocessorModel
     model: Any
-    k: int
     # The --missing of the fit, if one was given.
     missing: str | None
-    # The fitted rows, as `Tally.profile` describes them.
-    profile: dict[str, Any]
+    # The fitted rows, as `Tally.profile` describes them. None unless a job fitted them.
+    profile: dict[str, Any] | None
+    # The options that decided how the fit's values were read.
+    reading: dict[str, str]
 
-    def save(self, spark: SparkSession, folder: Location) -> None:
-        facts = {name: getattr(self, name) for name in ("algorithm", "k", "missing", "profile")}
-        save_model(spark, [self.prepare, self.model], facts, folder)
+    @property
+    def k(self) -> int:
+        return self.model._fitted.k
+
+    def save(self, folder: Location) -> None:
+        facts = {"algorithm": self.model._algorithm.command, "k": self.k}
+        facts |= {name: getattr(self, name) for name in ("missing", "profile", "reading")}
+        model_folder.write_model([self.prepare, self.model], facts, pyspark.__version__, folder)
 
     @classmethod
     def load(cls, folder: Location) -> "SavedModel":
-        """Only this package's classes are made, whatever the files name."""
-        with opened_model(folder) as (facts, stages):
-            if facts["algorithm"] == "segment":
-                raise InputError(f"{folder} holds segments. Start from a run of the same kind.")
-            kind = getattr(clustering_spark, f"{COMMANDS[facts['algorithm']].estimator}Model")
-            first, second = stages
-            return cls(prepare=PreprocessorModel.load(first), model=kind.load(second), **facts)
-
-
-def save_model(
-    spark: SparkSession, stages: list[Any], facts: dict[str, Any], folder: Location
-) -> None:
-    """`facts` hold at least the algorithm and the profile."""
-    save_pipeline(spark, stages, folder)
-    (folder / _JOB).write_bytes(to_json({"format_version": FORMAT_VERSION, **facts}))
-
-
-@contextmanager
-def opened_model(folder: Location) -> Iterator[tuple[dict[str, Any], list[str]]]:
-    """The saved facts and the stages' folders. What the `with` block cannot read is damaged."""
-    with unless_damaged(what := f"The model in {folder}"):
-        facts = json.loads((folder / _JOB).read_bytes())
-        check_version(what, facts.pop("format_version"), FORMAT_VERSION)
-        if not facts["profile"].keys() >= _PROFILE_KEYS:
-            raise KeyError("profile")
-        yield facts, sorted(str(c) for c in (folder / "stages").children() if c.is_folder())
-
-
-def algorithm_of(folder: Location) -> str:
-    with opened_model(folder) as (facts, _):
-        return facts["algorithm"]
+        """Only this package's classes and registered ones are made, whatever the files name."""
+        facts = model_folder.read_facts(folder)
+        if facts.get("algorithm") == "segment":
+            raise InputError(f"{folder} holds segments. Start from a run of the same kind.")
+        stages = stages_in(folder)
+        names = [name for name, _ in stages]
+        algorithm = algorithms.saved_as(names[-1]) if names else None
+        if not algorithm or names[:-1] not in ([], [PreprocessorModel.saved_name()]):
+            raise _other_stages(folder, names)
+        model = algorithm.model_class.read_from(stages[-1][1])
+        columns = list(model.options.features().names)
+        if len(stages) == 1:
+            prepare = PreprocessorModel.identity(columns)
+        elif [(prepare := PreprocessorModel.read_from(stages[0][1])).getOutputCol()] != columns:
+            raise _other_stages(folder, names)
+        if not facts:
+            model.setParams(featuresCols=None, handleInvalid="keep", **job_columns(algorithm))
+        return cls(
+            prepare, model, facts.get("missing"), facts.get("profile"), facts.get("reading", {})
+        )
 
 
 def find_model(spark: SparkSession, uri: str, flag: str) -> Location:
-    """The model/ of a run's folder, or `uri` itself if it is one."""
-    run = locate(spark, uri, flag)
-    if not run.exists():
-        raise InputError(f"{flag} {uri} does not exist. Give the folder of an earlier run.")
-    if run.is_folder() and ((run / "stages").exists() or (run / _JOB).exists()):
-        return run
-    finish_swap(run)
-    if not (run.is_folder() and (run / "model").exists()):
-        raise InputError(f"{flag} {uri} holds no model. Give the folder of a run that fitted one.")
-    if not (run / SUMMARY).exists():
-        raise InputError(f"{flag} {uri} has no {SUMMARY}, so that run is not complete. Repeat it.")
-    return run / "model"
+    return model_folder.find_model(locate(spark, uri, flag), f"{flag} {uri}")
+
+
+def holds_segments(folder: Location) -> bool:
+    return model_folder.read_facts(folder).get("algorithm") == "segment"
 
 
 def claim_with_start(job: Job) -> Location | None:
@@ -95,16 +76,9 @@ def claim_with_start(job: Job) -> Location | None:
     return folder
 
 
-def save_pipeline(spark: SparkSession, stages: list[Any], folder: Location) -> None:
-    """What `PipelineModel.save` writes, without its Spark job for one line of JSON."""
-    for index, stage in enumerate(stages):
-        stage.write().session(spark).save(str(folder / f"stages/{index}_{stage.uid}"))
-    metadata = {
-        "class": "pyspark.ml.pipeline.PipelineModel",
-        "timestamp": int(time.time() * 1000),
-        "sparkVersion": spark.version,
-        "uid": f"PipelineModel_{stages[-1].uid}",
-        "paramMap": {"stageUids": [stage.uid for stage in stages], "language": "Python"},
-        "defaultParamMap": {},
-    }
-    (folder / "metadata/part-00000").write_bytes(json.dumps(metadata).encode())
+def _other_stages(folder: Location, names: list[str]) -> InputError:
+    return InputError(
+        f"{folder} holds {', '.join(names) or 'no stage'}. A job takes one of this package's "
+        "clustering models, alone or on the output of a Preprocessor. For any other pipeline, call "
+        "PipelineModel.load and transform."
+    )

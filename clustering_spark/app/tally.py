@@ -3,8 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
 
 from pyspark.sql import DataFrame
 
@@ -12,50 +10,24 @@ from clustering_spark.core.rows import NOISE
 from clustering_spark.engine.spark.batches import reduce_batches
 from clustering_spark.engine.spark.columns import quoted
 from clustering_spark.explain.profile import SKIPPED, count_and_sum
+from clustering_spark.explain.tally import Tally
 from clustering_spark.io.reading import ColumnInfo
 from clustering_spark.prepare.estimator import PreprocessorModel
 from clustering_spark.prepare.sql import Source, text_literal
+from clustering_spark.stages.params import ClusterOptions
 
 # The clusters whose sizes are listed, and the columns whose mean and deviation are followed.
 MAX_LISTED = 10_000
 _MAX_FOLLOWED = 100
 # The listed clusters, all later ones together, the skipped rows and the noise.
 _GROUPS = MAX_LISTED + 3
-_CLOSENESS = {"distanceCol": "mean_distance", "logDensityCol": "mean_log_density"}
-
-
-@dataclass(frozen=True)
-class Tally:
-    rows: int
-    skipped: int
-    noise: int
-    sizes: list[int]
-    # By the model's name for a column: rows without a value, and with a category new to it.
-    missing: dict[str, int]
-    unseen: dict[str, int]
-    # Each column's mean and deviation, and how well the clustered rows fit on average.
-    column_stats: dict[str, dict[str, float]]
-    closeness: dict[str, float]
-
-    def profile(self) -> dict[str, Any]:
-        """The figures that `drift.compare` sets side by side."""
-        clustered = self.rows - self.skipped
-        return {
-            "rows": self.rows,
-            "rows_clustered": clustered,
-            "shares": [size / max(1, clustered) for size in self.sizes],
-            "noise_share": self.noise / max(1, clustered),
-            **self.closeness,
-            "missing_rates": {name: count / self.rows for name, count in self.missing.items()},
-            "column_stats": self.column_stats,
-        }
 
 
 def tally(
     labelled: DataFrame,
     prepare: PreprocessorModel,
     columns: dict[str, ColumnInfo],
-    params: Any,
+    params: ClusterOptions,
     k: int,
 ) -> Tally:
     """`columns` are those of `prepare`, under the model's names. `params` name the added ones."""
@@ -77,9 +49,9 @@ def tally(
     for name, values in known.items():
         listed = ", ".join(map(text_literal, values))
         terms["unseen", name] = f"{source.category(here[name])} not in ({listed})"
-    for param, key in _CLOSENESS.items():
-        if added := getattr(params, param, None):
-            terms["closeness", key] = quoted(added)
+    for added, output in params.named_outputs().items():
+        if output.mean:
+            terms["closeness", output.mean] = quoted(added)
     sizes, totals = _count_and_sum(source.df, cluster, terms.values())
     sums: dict[str, dict[str, float]] = defaultdict(dict)
     for (kind, name), total in zip(terms, totals, strict=True):

@@ -1,4 +1,4 @@
-"""Turn an Arrow column of features into checked arrays, without copying where possible."""
+"""Turn a column of features into checked arrays, without copying where possible."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,15 +8,21 @@ import pyarrow as pa
 from scipy import sparse
 
 from clustering_spark.core.metrics import undefined_rows
-from clustering_spark.core.rows import Features, Floats, Ints, Mask, dense, is_sparse
+from clustering_spark.core.rows import (
+    Block,
+    Features,
+    Floats,
+    Ints,
+    Mask,
+    dense,
+    is_sparse,
+    suits_dense,
+)
 from clustering_spark.errors import InputError, listed
 
 # Weighted sums of squares of such values fit in a double for any number of rows.
 LARGEST_VALUE = 1e120
 LARGEST_WEIGHT = 1e30
-# Narrow or well-filled vectors are faster dense, however Spark happened to store them.
-_ALWAYS_DENSE_WIDTH = 64
-_DENSE_FILL = 0.25
 _REMEDY = 'Correct such rows, or set handleInvalid to "keep" or "skip".'
 
 
@@ -28,6 +34,7 @@ class Layout:
     dim: int
     metric: str = "euclidean"
     strict: bool = True  # Whether an invalid row is an error, or is only left out.
+    keep_sparse: bool = False  # Even in a batch that is well filled.
 
     def name(self, feature: int = 0) -> str:
         return self.names[feature if len(self.names) == self.dim else 0]
@@ -38,23 +45,36 @@ class Decoded(NamedTuple):
     valid: Mask
 
 
-def decode_features(column: pa.Array, layout: Layout, *, trusted: bool = False) -> Decoded:
-    """Read lists of numbers, or unwrapped ML vectors. `trusted` values were checked before."""
-    present = _present(column)
-    if not present.all():
-        if layout.strict:
-            raise InputError(f'Column "{layout.name()}" has a row that is null. {_REMEDY}')
-        column = column.drop_null()
-    _check_lengths(column, layout)
-    if pa.types.is_struct(column.type):
-        x = _from_vectors(column, layout.dim)
+def decode_features(column: Any, layout: Layout, *, trusted: bool = False) -> Decoded:
+    """Read Arrow's lists of numbers or unwrapped ML vectors, or else a dense or sparse matrix.
+
+    `trusted` values were checked before.
+    """
+    if isinstance(column, pa.Array):
+        x, present = _from_arrow(column, layout)
     else:
-        x = numbers(column.flatten()).reshape(len(column), layout.dim)
+        x, present = _from_matrix(column, layout), np.ones(column.shape[0], np.bool_)
+    if is_sparse(x) and suits_dense(0 if layout.keep_sparse else x.nnz, *x.shape):
+        x = dense(x)
     if trusted:
         return Decoded(x, present)
     x, valid = check_values(x, layout)
     present[present] = valid
     return Decoded(x, present)
+
+
+def usable_rows(
+    features: Any, weights: Floats | None, layout: Layout, weight_name: str, trusted: bool = False
+) -> Block:
+    """The rows that take part in a fit: valid, and with a weight above zero."""
+    x, valid = decode_features(features, layout, trusted=trusted)
+    if weights is None:
+        return Block(x, np.ones(x.shape[0]))
+    block = Block(x, weights[valid])
+    if trusted:
+        return block
+    _check_weights(block.w, x, weight_name, layout.strict)
+    return block if (block.w > 0).all() else block.take(block.w > 0)
 
 
 def check_values(x: Features, layout: Layout) -> Decoded:
@@ -90,7 +110,7 @@ def check_values(x: Features, layout: Layout) -> Decoded:
     return Decoded(x, valid)
 
 
-def check_weights(w: Floats, x: Features, name: str, strict: bool) -> None:
+def _check_weights(w: Floats, x: Features, name: str, strict: bool) -> None:
     wrong = (w < 0) | (w > LARGEST_WEIGHT) | (np.isnan(w) & strict)
     if wrong.any():
         row = int(wrong.argmax())
@@ -106,6 +126,19 @@ def row_lengths(column: pa.Array) -> Ints:
         return np.diff(_raw(column.offsets))
     kind, size, _, values = column.flatten()
     return np.where(_raw(kind) == 0, _raw(size), row_lengths(values))
+
+
+def width(column: Any) -> int | None:
+    """The number of features, as the rows at hand show it. None if all are null."""
+    if not isinstance(column, pa.Array):
+        dim = column.shape[1]
+    elif column.null_count == len(column):
+        return None
+    else:
+        dim = row_lengths(column.drop_null()).max()
+    if dim == 0:
+        raise InputError("The rows' vectors are empty. Give every row the same features.")
+    return int(dim)
 
 
 def numbers(array: pa.Array) -> Floats:
@@ -140,6 +173,24 @@ def _present(array: pa.Array) -> Mask:
     return bits[array.offset : array.offset + len(array)].astype(np.bool_)
 
 
+def _from_arrow(column: pa.Array, layout: Layout) -> Decoded:
+    present = _present(column)
+    if not present.all():
+        if layout.strict:
+            raise InputError(f'Column "{layout.name()}" has a row that is null. {_REMEDY}')
+        column = column.drop_null()
+    _check_lengths(column, layout)
+    if pa.types.is_struct(column.type):
+        return Decoded(_from_vectors(column, layout.dim), present)
+    return Decoded(numbers(column.flatten()).reshape(len(column), layout.dim), present)
+
+
+def _from_matrix(x: Features, layout: Layout) -> Features:
+    if x.shape[1] != layout.dim:
+        raise InputError(f"The model has {layout.dim} features, but the rows have {x.shape[1]}.")
+    return x if is_sparse(x) else np.ascontiguousarray(x, np.float64)
+
+
 def _check_lengths(column: pa.Array, layout: Layout) -> None:
     lengths = row_lengths(column) if len(column) else np.empty(0)
     if (lengths != layout.dim).any():
@@ -167,8 +218,7 @@ def _from_vectors(column: pa.Array, dim: int) -> Features:
         positions = every
     if positions.size and not 0 <= positions.min() <= positions.max() < dim:
         raise InputError(f"A sparse vector has an index outside 0 to {dim - 1}. Correct its size.")
-    x = sparse.csr_array((data, positions, starts), shape=(len(column), dim))
-    return dense(x) if dim <= _ALWAYS_DENSE_WIDTH or x.nnz > _DENSE_FILL * len(column) * dim else x
+    return sparse.csr_array((data, positions, starts), shape=(len(column), dim))
 
 
 def _locate(x: Features, flagged: Mask) -> tuple[Ints, Ints]:

@@ -1,4 +1,4 @@
-"""A mergeable histogram that also knows the least and greatest value in each bin."""
+"""Weighted upper quantiles: of values at hand, and by a histogram that merges."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -45,3 +45,16 @@ def fill_histogram(blocks: Iterable[Block], binning: Binning) -> Histogram:
         np.minimum.at(found.least, bins, values)
         np.maximum.at(found.greatest, bins, values)
     return found
+
+
+def trimming_threshold(values: Floats, w: Floats, fraction: float) -> float:
+    """The least value that leaves out no more than `fraction` of the weight."""
+    order = np.argsort(values)
+    return float(values[order[first_beyond(w[order], fraction)]])
+
+
+def first_beyond(ascending_weights: Floats, fraction: float) -> int:
+    """The first position after which at most `fraction` of the weight remains."""
+    running = np.cumsum(ascending_weights)
+    # The slack keeps 10% of 100 rows at 10, whichever way the product rounds.
+    return int(np.searchsorted(running, running[-1] * (1 - fraction) * (1 - 1e-12)))

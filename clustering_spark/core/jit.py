@@ -1,11 +1,10 @@
 """Compile kernels with numba, and keep the compiled code between runs."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
-
-from clustering_spark.core.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,13 +21,22 @@ def jit_fast(function: F) -> F:
 
 def jit_tight(function: F) -> F:
     """Like `jit`, for a kernel that allocates nothing: it need not count references to arrays."""
-    return _compile(function, _nrt=False)
+    return _compile(function, **_if_known(_nrt=False))
 
 
 def jit_inline(function: F) -> F:
     """Like `jit_tight`, for a helper that only kernels call."""
-    no_wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return _compile(function, cache=False, _nrt=False, forceinline=True, **no_wrappers)
+    flags = _if_known(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return _compile(function, cache=False, **flags)
+
+
+def _if_known(**flags: bool) -> dict[str, bool]:
+    """Those of these undocumented flags that this numba has. Each only saves time."""
+    try:
+        from numba.core.options import DefaultOptions
+    except ImportError:
+        return {}
+    return {name: value for name, value in flags.items() if hasattr(DefaultOptions, name)}
 
 
 def _compile(function: F, cache: bool = True, **flags: Any) -> F:
@@ -36,5 +44,9 @@ def _compile(function: F, cache: bool = True, **flags: Any) -> F:
     flags.setdefault("fastmath", False)
     kernel = numba.njit(nogil=True, error_model="numpy", **flags)(function)
     if cache:
-        kernel._cache = KernelCache(function, flags)
+        # The cache rests on numba's internals. Without them, every process compiles for itself.
+        with suppress(ImportError, AttributeError):
+            from clustering_spark.core.kernel_cache import attach_cache
+
+            attach_cache(kernel, function, flags)
     return cast(F, kernel)

@@ -27,6 +27,10 @@ from numba.core import caching, compiler, serialize
 _DIGEST_BYTES = 32
 
 
+def attach_cache(kernel: Any, function: Callable[..., Any], flags: dict[str, Any]) -> None:
+    kernel._cache = KernelCache(function, flags)
+
+
 class KernelCache(caching.NullCache):  # type: ignore[misc]
     """One kernel's files. A cache that fails in any way only costs a compilation."""
 
@@ -43,9 +47,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._identity = _digest(described, serialize.dumps(captured))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        if (path := self._path(signature, context)) and path.exists():
-            with suppress(Exception):
+        with suppress(Exception):
+            context.refresh()
+            if (path := self._path(signature, context)) and path.exists():
                 content = path.read_bytes()
                 checksum, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
                 # Damaged machine code would crash the process, not raise.
@@ -54,12 +58,12 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = self._path(signature, compiled.target_context)
-        if path is None or compiled.library.has_dynamic_globals:
-            return
-        payload = serialize.dumps(compiled._reduce())
-        scratch = path.with_name(uuid.uuid4().hex)
-        with suppress(OSError):
+        with suppress(AttributeError, TypeError, OSError):
+            path = self._path(signature, compiled.target_context)
+            if path is None or compiled.library.has_dynamic_globals:
+                return
+            payload = serialize.dumps(compiled._reduce())
+            scratch = path.with_name(uuid.uuid4().hex)
             try:
                 scratch.write_bytes(_digest(path.name.encode(), payload) + payload)
                 scratch.replace(path)
@@ -102,7 +106,7 @@ def _is_private(found: os.stat_result, user: int) -> bool:
 def _sources(name: str) -> dict[str, bytes]:
     """Digests of a module and of all that it imports from its package: kernels and constants."""
     package = re.escape(name.partition(".")[0])
-    imports = re.compile(rf"^from ({package}[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+    imports = re.compile(rf"^ *from ({package}[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
     found: dict[str, bytes] = {}
     waiting = [name]
     while waiting:

@@ -23,6 +23,8 @@ _TILE_ROWS = 384
 _TILE_CENTERS = 256
 _LANES = 32
 _FLOAT32_ERROR = 2.0**-24
+# Below this share of |x|², the difference |x|² - 2x·c + |c|² has lost too many digits.
+_CANCELLED = 1e-6
 
 T = TypeVar("T")
 
@@ -57,7 +59,7 @@ class Centers:
         found = np.empty(n, np.int32), np.empty(n), np.empty(n)
         if is_sparse(x):
             table = self._prepared(_prepare_sparse)
-            _search_sparse(frozen(x.data), x.indices, x.indptr, *table, *found)
+            _search_sparse(frozen(x.data), x.indices, x.indptr, self.points, *table, *found)
         else:
             _search_dense(frozen(x), self.points, *self._prepared(_prepare_dense), *found)
         return Nearest(*found)
@@ -136,8 +138,8 @@ def _search_dense(
             label = min(winner[i], len(points) - 1)
             distance = _squared_distance(x, row, points, label)
             # No centre farther out than this can beat the winner, which bounds a rival's error.
-            reach = min(longest, lengths[i] + scale * math.sqrt(distance))
-            error = 2 * (d + 5) * _FLOAT32_ERROR * reach * (2 * lengths[i] + reach) + 1e-30
+            radius = min(longest, lengths[i] + scale * math.sqrt(distance))
+            error = 2 * (d + 5) * _FLOAT32_ERROR * radius * (2 * lengths[i] + radius) + 1e-30
             gap = np.float64(second[i]) - np.float64(best[i])
             if gap > error and error < 1e20:
                 labels[row], squared[row], margin[row] = label, distance, gap / (scale * scale)
@@ -188,6 +190,7 @@ def _search_sparse(
     values: Floats,
     features: Ints,
     starts: Ints,
+    points: Floats,
     by_feature: Floats,
     norms: Floats,
     labels: Ints,
@@ -195,7 +198,7 @@ def _search_sparse(
     margin: Floats,
 ) -> None:
     k = len(norms)
-    scores = np.empty(k)
+    scores, whole = np.empty(k), np.zeros((1, points.shape[1]))
     for row in range(len(labels)):
         for c in range(k):
             scores[c] = norms[c]
@@ -212,13 +215,29 @@ def _search_sparse(
                     + e[0] * by_feature[e[1], c]
                     + f[0] * by_feature[f[1], c]
                 )
-        label, best, second = 0, np.inf, np.inf
-        for c in range(k):
-            if scores[c] < best:
-                label, best, second = c, scores[c], best
-            elif scores[c] < second:
-                second = scores[c]
+        label, best, second = _two_least(scores)
+        if length + best < _CANCELLED * length:
+            stored = slice(starts[row], last + 1)
+            whole[0][features[stored]] = values[stored]
+            doubtful = second + _CANCELLED**2 * length
+            for c in range(k):
+                is_rival = scores[c] <= doubtful
+                scores[c] = _squared_distance(whole, 0, points, c) if is_rival else np.inf
+            whole[0][features[stored]] = 0
+            (label, best, second), length = _two_least(scores), 0.0
         labels[row], squared[row], margin[row] = label, max(0.0, length + best), second - best
+
+
+@jit_inline
+def _two_least(scores: Floats) -> tuple[int, float, float]:
+    """The place of the least score, that score, and the next."""
+    label, best, second = 0, np.inf, np.inf
+    for c in range(len(scores)):
+        if scores[c] < best:
+            label, best, second = c, scores[c], best
+        elif scores[c] < second:
+            second = scores[c]
+    return label, best, second
 
 
 @jit_inline

@@ -15,6 +15,7 @@ Features: TypeAlias = Any
 
 # The cluster id of a row that is in none.
 NOISE = -1
+ALWAYS_DENSE_WIDTH, _DENSE_FILL = 64, 0.25
 
 
 class Block(NamedTuple):
@@ -35,6 +36,11 @@ def dense(x: Features) -> Floats:
     return x.toarray() if is_sparse(x) else x
 
 
+def suits_dense(stored: int, rows: int, dim: int) -> bool:
+    """Narrow or well-filled rows are faster dense, however they happen to be stored."""
+    return dim <= ALWAYS_DENSE_WIDTH or stored > _DENSE_FILL * rows * dim
+
+
 def frozen(x: Floats) -> Floats:
     """A read-only, C-ordered view.
 
@@ -52,21 +58,56 @@ def stack(parts: Sequence[Features]) -> Features:
     return np.concatenate(parts)
 
 
+def with_column(x: Features, values: Floats | Ints) -> Features:
+    last = values[:, None].astype(np.float64)
+    if is_sparse(x):
+        return sparse.csr_array(sparse.hstack([x, sparse.csr_array(last)], format="csr"))
+    return np.hstack([x, last])
+
+
 def row_bytes(x: Features) -> float:
     """The mean size of a row in memory."""
     return max(12.0, 12 * x.nnz / max(1, x.shape[0])) if is_sparse(x) else 8.0 * x.shape[1]
 
 
-def middle(x: Floats, rows: int = 256) -> Floats:
+def stored_values(x: Features) -> Ints:
+    """How many values each row stores."""
+    return np.diff(x.indptr) if is_sparse(x) else np.full(len(x), x.shape[1])
+
+
+def middle(x: Features, rows: int = 256) -> Floats:
     """The median of about so many rows. It ignores outliers, and keeps integers whole."""
-    some = np.sort(x[:: 1 + len(x) // rows], axis=0)
-    return some[len(some) // 2].copy()
+    some = x[:: 1 + x.shape[0] // rows]
+    if not is_sparse(x):
+        return np.sort(some, axis=0)[len(some) // 2].copy()
+    found = np.zeros(x.shape[1])
+    filled = np.flatnonzero(2 * np.bincount(some.indices, minlength=len(found)) > some.shape[0])
+    found[filled] = middle(dense(some[:, filled]), some.shape[0] + 1)
+    return found
+
+
+def translated(x: Features, origin: Floats) -> Features:
+    """`x - origin`. Sparse rows stay sparse, and store the columns in which `origin` is not 0."""
+    if not is_sparse(x):
+        return x - origin
+    if not origin.any():
+        return x
+    return x - sparse.csr_array(np.ones((x.shape[0], 1))) @ sparse.csr_array(origin[None])
+
+
+def centred(x: Features) -> Features:
+    """The rows moved to their middle, where |a|² - 2a·b + |b|² keeps its digits."""
+    return translated(x, middle(x))
 
 
 def squared_norms(x: Features) -> Floats:
-    if is_sparse(x):
-        return np.asarray(x.multiply(x).sum(axis=1)).ravel()
-    return np.einsum("ij,ij->i", x, x)
+    if not is_sparse(x):
+        return np.einsum("ij,ij->i", x, x)
+    norms = np.asarray(x.multiply(x).sum(axis=1)).ravel()
+    # A dense vector gets the same bits in a sparse batch as among its like.
+    if (full := stored_values(x) == x.shape[1]).any():
+        norms[full] = squared_norms(dense(x[full]))
+    return norms
 
 
 def scale_rows(x: Features, factors: Floats) -> Features:

@@ -12,6 +12,13 @@ def roots(parent: Ints, members: Ints) -> Ints:
     return found
 
 
+def components(size: int, pairs: Ints) -> Ints:
+    """Each member's set, numbered from 0 by least member, once all `pairs` (m, 2) are united."""
+    parent = np.arange(size)
+    _unite_all(parent, np.ascontiguousarray(pairs, np.int64))
+    return np.unique(roots(parent, np.arange(size)), return_inverse=True)[1]
+
+
 @jit_inline
 def find(parent: Ints, member: int) -> int:
     """The root of a member's set, halving the path on the way."""
@@ -31,3 +38,9 @@ def unite(parent: Ints, a: int, b: int) -> None:
 def _find_all(parent: Ints, members: Ints, found: Ints) -> None:
     for i in range(len(members)):
         found[i] = find(parent, members[i])
+
+
+@jit_tight
+def _unite_all(parent: Ints, pairs: Ints) -> None:
+    for i in range(len(pairs)):
+        unite(parent, pairs[i, 0], pairs[i, 1])

@@ -1,1 +1,1 @@
-"""The only code that touches RDDs: blocks, the pass, sampling and the runner."""
+"""Passes, the runner, labelling and files: one interface, in memory or on classic Spark."""

@@ -4,10 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clustering_spark.algorithms.kmeans.lloyd import first_beyond, trimmed_reach
-from clustering_spark.core.histogram import Binning, fill_histogram
+from clustering_spark.core.histogram import (
+    Binning,
+    fill_histogram,
+    first_beyond,
+    trimming_threshold,
+)
 from clustering_spark.core.rows import Features, Floats
-from clustering_spark.engine.spark.blocks import Rows
+from clustering_spark.engine.rows import Rows
 
 
 def upper_quantile(rows: Rows, values: Callable[[Features], Floats], fraction: float) -> float:
@@ -18,9 +22,9 @@ def upper_quantile(rows: Rows, values: Callable[[Features], Floats], fraction: f
     sample = rows.survey.sample
     seen = values(sample.x)
     if sample.is_complete:
-        return trimmed_reach(seen, sample.w, fraction)
+        return trimming_threshold(seen, sample.w, fraction)
     doubt = 4 * np.sqrt(fraction / len(sample))
-    low, high = (trimmed_reach(seen, sample.w, max(0, fraction + s * doubt)) for s in (1, -1))
+    low, high = (trimming_threshold(seen, sample.w, max(0, fraction + s * doubt)) for s in (1, -1))
     while True:
         histogram = rows.map_reduce(fill_histogram, Binning(values, low, high))
         at = first_beyond(histogram.weight, fraction)

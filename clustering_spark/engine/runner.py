@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from clustering_spark.engine.progress import report
-from clustering_spark.engine.spark.blocks import Rows
+from clustering_spark.engine.rows import Rows
 
 Model = TypeVar("Model")
 Statistics = TypeVar("Statistics")
@@ -72,10 +72,9 @@ class Outcome(Generic[Model, Statistics]):
     history: list[float]  # The objective of the start, then after each iteration.
     converged: bool
 
-    def describe(self) -> dict[str, Any]:
-        """The facts for a summary."""
-        iterations = len(self.history) - 1
-        return {"iterations": iterations, "converged": self.converged, "history": self.history}
+    @property
+    def iterations(self) -> int:
+        return len(self.history) - 1
 
 
 def run(algorithm: Iteration[Model, Statistics], max_iter: int) -> Outcome[Model, Statistics]:

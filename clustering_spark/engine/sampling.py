@@ -1,8 +1,9 @@
 """Draw a weighted sample by hash, so that partitioning and row order cannot change it."""
 
+from clustering_spark.core.rows import row_bytes
 from clustering_spark.core.sample import Sample
 from clustering_spark.core.survey import Importance, SamplePlan, sample_blocks
-from clustering_spark.engine.spark.blocks import Rows
+from clustering_spark.engine.rows import Rows
 
 
 def draw_sample(rows: Rows, size: int, seed: int, importance: Importance | None = None) -> Sample:
@@ -16,4 +17,5 @@ def draw_sample(rows: Rows, size: int, seed: int, importance: Importance | None 
     usual_weight = (survey.sketch.light_weight() or survey.weight) / distinct
     # The survey used `seed` itself, and a model built on its rows would misjudge just those.
     plan = SamplePlan(size, seed + 1, survey.sketch, usual_weight, importance)
-    return rows.map_reduce(sample_blocks, plan.narrowed(survey.sample)).sample()
+    result_bytes = int(size * row_bytes(survey.sample.x))
+    return rows.map_reduce(sample_blocks, plan.narrowed(survey.sample), result_bytes).sample()

@@ -1,70 +1,80 @@
 """The clustering evaluator."""
 
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 from pyspark.ml.evaluation import Evaluator
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from clustering_spark.engine.spark.blocks import Blocks
-from clustering_spark.engine.spark.columns import features_column, find_column, numeric_column
+from clustering_spark.core.names import require_name
+from clustering_spark.core.survey import SurveyPlan
+from clustering_spark.engine.backends import table_of
+from clustering_spark.engine.memory.columns import columns_of
 from clustering_spark.errors import InputError
 from clustering_spark.evaluate.params import EvaluatorOptions
 from clustering_spark.evaluate.passes import Score, adjusted_rand, compares_rows, score_rows
+from clustering_spark.stages.persistence import Stored
 from clustering_spark.stages.stage import keywords
-from clustering_spark.stages.storage import Stored
-
-_FEATURES = "features followed by the cluster id"
 
 
 class ClusteringEvaluator(Stored[EvaluatorOptions], Evaluator, options=EvaluatorOptions):
-    """Scores a column of cluster ids. It stands in for MLlib's evaluator of the same name."""
+    """Scores a column of cluster ids. It stands in for MLlib's evaluator of the same name.
+
+    It takes a Spark or pandas DataFrame, or a 2-D array whose last column holds the cluster ids
+    and whose others hold the features, or the class. Noise (-1) is left out of every score but
+    the adjusted Rand index.
+
+    {parameters}
+
+    References
+    ----------
+    P. Rousseeuw, "Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis", 1987.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from clustering_spark import ClusteringEvaluator
+    >>> rows = pd.DataFrame({"x": [0, 2, 10, 12], "prediction": [0, 0, 1, 1]})
+    >>> round(ClusteringEvaluator(featuresCols=["x"]).evaluate(rows), 2)
+    0.8
+    """
 
     __init__ = keywords(EvaluatorOptions)
 
     def isLargerBetter(self) -> bool:
         return self.getMetricName() != "daviesBouldin"
 
-    def score(self, dataset: DataFrame) -> Score:
+    def score(self, dataset: Any) -> Score:
         """Like `evaluate`, with the error, each cluster's score and the rows left out."""
         options = self.options
-        try:
-            cluster = numeric_column(dataset, options.predictionCol)
-        except InputError as error:
-            raise InputError(f"{error} Set predictionCol to the column of cluster ids.") from None
+        table = table_of(_named(dataset, options) if isinstance(dataset, np.ndarray) else dataset)
+        if "." not in options.predictionCol:
+            try:
+                require_name(options.predictionCol, table.names)
+            except InputError as error:
+                raise InputError(
+                    f"{error} Set predictionCol to the column of cluster ids."
+                ) from None
+        spec = replace(options.features(strict=False), tag=options.predictionCol)
         if options.metricName == "adjustedRand":
-            label, kind = find_column(dataset, options.labelCol)
-            if isinstance(kind, T.FloatType | T.DoubleType):
-                label = _nan_as_null(label)
-            weight = numeric_column(dataset, options.weightCol) if options.weightCol else F.lit(1.0)
-            return adjusted_rand(dataset, _nan_as_null(cluster), label, weight)
-        # As a feature, the cluster stays with its row through caching and sampling.
-        named = replace(options, featuresCol=_FEATURES, featuresCols=None)
-        rows = dataset.withColumn(_FEATURES, _extended(dataset, options, cluster))
-        # A look at the first labels would start the UDF that makes them, only to kill its worker.
-        like = dataset.select(_extended(dataset, options, F.lit(0.0)).alias(_FEATURES))
-        most = options.maxExactRows if compares_rows(options) else None
-        with Blocks.of(rows, named, strict=False, collect_rows=most, like=like) as blocks:
-            return score_rows(blocks, options)
+            pairs = table.count_pairs(options.predictionCol, options.labelCol, spec.weight)
+            return adjusted_rand(pairs)
+        plan = SurveyPlan(options.seed, options.maxExactRows if compares_rows(options) else None)
+        with table.rows(spec, plan) as rows:
+            return score_rows(rows, options)
 
-    def _evaluate(self, dataset: DataFrame) -> float:
+    def _evaluate(self, dataset: Any) -> float:
         return self.score(dataset).value
 
 
-def _nan_as_null(values: Column) -> Column:
-    return F.when(~F.isnan(values), values)
-
-
-def _extended(dataset: DataFrame, options: EvaluatorOptions, last: Column) -> Column:
-    """The features, an array or an unwrapped vector, with one more at the end."""
-    x = features_column(dataset, options)
-    if isinstance(dataset.select(x).schema[0].dataType, T.ArrayType):
-        return F.concat(x.cast("array<double>"), F.array(last))
-    fields = (
-        x["type"].alias("type"),
-        (x["size"] + 1).alias("size"),
-        F.when(x["type"] == 0, F.concat(x["indices"], F.array(x["size"]))).alias("indices"),
-        F.concat(x["values"], F.array(last)).alias("values"),
-    )
-    return F.when(x.isNotNull(), F.struct(*fields))
+def _named(x: Any, options: EvaluatorOptions) -> dict[str, Any]:
+    is_rand = options.metricName == "adjustedRand"
+    if x.ndim != 2 or x.shape[1] < 2 or (is_rand and x.shape[1] > 2):
+        others = "a column of classes" if is_rand else "the features"
+        raise InputError(
+            f"An array to score must have {others}, then a last column of cluster ids."
+        )
+    if is_rand:
+        return {options.labelCol: x[:, 0], options.predictionCol: x[:, 1]}
+    return {**columns_of(x[:, :-1], options.features().names), options.predictionCol: x[:, -1]}

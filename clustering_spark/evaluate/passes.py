@@ -6,17 +6,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
-from clustering_spark.core.rows import NOISE, Floats, row_bytes
+from clustering_spark.core.rows import Floats, row_bytes
 from clustering_spark.core.statistics import M
+from clustering_spark.engine.rows import Rows
 from clustering_spark.engine.sampling import draw_sample
-from clustering_spark.engine.spark.blocks import Rows
+from clustering_spark.engine.table import PairCounts
 from clustering_spark.errors import InputError
 from clustering_spark.evaluate import scores
 from clustering_spark.evaluate.params import EvaluatorOptions
-from clustering_spark.evaluate.scores import Clusters, Labelled
+from clustering_spark.evaluate.scores import ClusteredRows, Clusters
 
 _SAMPLE_ROWS_A_CLUSTER = 20
 _FEWEST_SAMPLE_ROWS = 2000
@@ -52,14 +51,8 @@ def score_rows(rows: Rows, options: EvaluatorOptions) -> Score:
         ratios = scores.davies_bouldin(clusters, distances)
         return score(float(ratios.mean()), byCluster=_by_id(clusters, ratios))
     means, variances, exact = _silhouettes(rows, clusters, options)
-    shares = np.where(np.isnan(means), 0, clusters.weights)
-    shares /= shares.sum()
-    return score(
-        float(shares @ np.nan_to_num(means)),
-        isExact=exact,
-        error=float(np.sqrt(shares**2 @ variances)),
-        byCluster=_by_id(clusters, means),
-    )
+    value, error = scores.overall(means, variances, clusters.weights)
+    return score(value, isExact=exact, error=error, byCluster=_by_id(clusters, means))
 
 
 def compares_rows(options: EvaluatorOptions) -> bool:
@@ -82,7 +75,7 @@ def _silhouettes(
         size = _sample_size(options.maxExactRows, len(clusters.ids), row_bytes(sample.x) / 8)
         importance = scores.EvenChance(clusters.ids, clusters.counts)
         sample = draw_sample(rows, size, options.seed, importance)
-    labelled = Labelled.split(sample.block, sample.rows, metric)
+    labelled = ClusteredRows.split(sample.block, sample.rows, metric)
     chance = np.ones(len(labelled.w)) if sample.is_complete else sample.chance
     values = scores.silhouettes(labelled, chance, clusters, metric)
     return *scores.estimate_by_cluster(values, labelled, chance, clusters), sample.is_complete
@@ -94,10 +87,10 @@ def _sample_size(most_exact: int, k: int, width: float) -> int:
     return min(max(min(most_exact, affordable), _SAMPLE_ROWS_A_CLUSTER * k), 3 * most_exact)
 
 
-def _total(rows: Rows, metric: str, function: Callable[[Labelled, Any], M], model: Any) -> M:
+def _total(rows: Rows, metric: str, function: Callable[[ClusteredRows, Any], M], model: Any) -> M:
     sample = rows.survey.sample
     if sample.is_complete:
-        return function(Labelled.split(sample.block, sample.rows, metric), model)
+        return function(ClusteredRows.split(sample.block, sample.rows, metric), model)
     return rows.map_reduce(partial(scores.over_blocks, function, metric, rows.survey.dim), model)
 
 
@@ -116,34 +109,13 @@ def _by_id(clusters: Clusters, values: Floats) -> dict[float, float]:
     return {int(key) if key.is_integer() else key: value for key, value in pairs}
 
 
-def adjusted_rand(frame: DataFrame, cluster: Column, label: Column, weight: Column) -> Score:
-    """Count pairs of rows in Spark: the table of clusters by classes may be as long as the data."""
-    rows = frame.select(cluster.alias("cluster"), label.alias("label"), weight.alias("w"))
-    w = rows["w"]
-    is_used = rows["cluster"].isNotNull() & rows["label"].isNotNull() & (w > 0) & ~F.isnan(w)
-    used = F.when(is_used, w).otherwise(0.0)
-    sums = {
-        "weight": used,
-        # A row makes no pair with itself: with one of its repeats, or with all of a lighter row.
-        "own": used * F.least(used, F.lit(1.0)),
-        "read": F.lit(1),
-        "rows": (used > 0).cast("long"),
-        "noise": ((used > 0) & (rows["cluster"] == NOISE)).cast("long"),
-        "wrong": F.coalesce((w < 0) | (w == float("inf")), F.lit(False)).cast("long"),
-    }
-    again = [F.sum(name).alias(name) for name in sums]
-    cells = rows.groupBy("cluster", "label").agg(*(F.sum(v).alias(n) for n, v in sums.items()))
-    margins = cells.cube("cluster", "label").agg(F.grouping_id().alias("level"), *again)
-    pairs = F.sum(F.col("weight") ** 2 - F.col("own")).alias("pairs")
-    levels = margins.groupBy("level").agg(pairs, *again).collect()
-    if not levels or levels[0]["rows"] == 0:
+def adjusted_rand(pairs: PairCounts) -> Score:
+    """From pairs of rows that share a cluster, a class, or both (Hubert and Arabie, 1985)."""
+    if not pairs.rows:
         raise InputError("No row has a cluster, a class and a weight above 0. Check the columns.")
-    both, by_cluster, by_class, whole = sorted(levels, key=lambda row: row["level"])
-    if whole["wrong"]:
-        raise InputError(
-            f"{whole['wrong']:,} rows have a negative or infinite weight. Correct them."
-        )
-    expected = by_cluster["pairs"] * (by_class["pairs"] / (whole["pairs"] or 1.0))
-    best = (by_cluster["pairs"] + by_class["pairs"]) / 2
-    value = (both["pairs"] - expected) / (best - expected) if best != expected else 1.0
-    return Score(value, whole["rows"], whole["noise"], whole["read"] - whole["rows"])
+    if pairs.wrong:
+        raise InputError(f"{pairs.wrong:,} rows have a negative or infinite weight. Correct them.")
+    expected = pairs.first * (pairs.second / (pairs.every or 1.0))
+    best = (pairs.first + pairs.second) / 2
+    value = (pairs.both - expected) / (best - expected) if best != expected else 1.0
+    return Score(value, pairs.rows, pairs.noise, pairs.read - pairs.rows)

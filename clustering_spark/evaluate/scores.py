@@ -19,7 +19,9 @@ from clustering_spark.core.rows import (
     Ints,
     dense,
     is_sparse,
+    middle,
     squared_norms,
+    translated,
 )
 from clustering_spark.core.sample import half_even
 from clustering_spark.core.statistics import M, PerCluster, merge_all
@@ -30,7 +32,7 @@ MAX_CLUSTERS = 100_000
 _TILE_CELLS = 2**18
 
 
-class Labelled(NamedTuple):
+class ClusteredRows(NamedTuple):
     """Rows in clusters. Each stands for `copies` equal rows, which weigh `w` together."""
 
     x: Features
@@ -40,7 +42,7 @@ class Labelled(NamedTuple):
     noise: float  # The number of rows that were left out as noise.
 
     @classmethod
-    def split(cls, block: Block, copies: Floats, metric: str) -> "Labelled":
+    def split(cls, block: Block, copies: Floats, metric: str) -> "ClusteredRows":
         """From rows whose last feature is their cluster's id."""
         x, ids = block.x[:, :-1], dense(block.x[:, [-1]]).ravel()
         undefined, reason = undefined_rows(x, metric)
@@ -57,7 +59,7 @@ class Labelled(NamedTuple):
 
 
 def over_blocks(
-    function: Callable[[Labelled, Any], M],
+    function: Callable[[ClusteredRows, Any], M],
     metric: str,
     dim: int,
     blocks: Iterable[Block],
@@ -65,7 +67,7 @@ def over_blocks(
 ) -> M:
     """One partition's merged statistics."""
     blocks = chain([Block(np.empty((0, dim)), np.empty(0))], blocks)
-    parts = (Labelled.split(block, np.ones(len(block.w)), metric) for block in blocks)
+    parts = (ClusteredRows.split(block, np.ones(len(block.w)), metric) for block in blocks)
     return merge_all(function(part, model) for part in parts)
 
 
@@ -81,7 +83,7 @@ class Clusters:
     noise: float
 
     @classmethod
-    def of(cls, rows: Labelled, _: None = None) -> "Clusters":
+    def of(cls, rows: ClusteredRows, _: None = None) -> "Clusters":
         ids, labels = np.unique(rows.ids, return_inverse=True)
         if len(ids) > MAX_CLUSTERS:
             raise InputError(
@@ -101,7 +103,7 @@ class Clusters:
             np.concatenate([getattr(self, name), getattr(other, name)])
             for name in ("ids", "counts", "weights", "means", "scatter")
         )
-        both = Clusters.of(Labelled(means, weights, counts, ids, self.noise + other.noise))
+        both = Clusters.of(ClusteredRows(means, weights, counts, ids, self.noise + other.noise))
         both.scatter[:] += np.bincount(both.index(ids), scatter)
         return both
 
@@ -111,7 +113,9 @@ class Clusters:
     def squared_totals(self, x: Features) -> Floats:
         """(n, k): each row's weighted sum of squared distances to each cluster's rows."""
         if is_sparse(x):
-            squared = squared_norms(x)[:, None] + squared_norms(self.means) - 2 * (x @ self.means.T)
+            origin = middle(x)
+            x, means = translated(x, origin), self.means - origin
+            squared = squared_norms(x)[:, None] + squared_norms(means) - 2 * (x @ means.T)
         else:
             squared = Pairs(x, self.means).distances(slice(0, len(x))) ** 2
         return np.maximum(squared, 0) * self.weights + self.scatter
@@ -133,7 +137,7 @@ def calinski_harabasz(clusters: Clusters) -> float:
     return float(between * (size - k) / (within * (k - 1))) if within > 0 else 1.0
 
 
-def distances_to_means(rows: Labelled, clusters: Clusters) -> Sums:
+def distances_to_means(rows: ClusteredRows, clusters: Clusters) -> Sums:
     labels = clusters.index(rows.ids)
     distances = np.sqrt(_squared_to_own(rows.x, clusters.means, labels))
     return _sums(labels, rows.w * distances, clusters)
@@ -150,7 +154,7 @@ def davies_bouldin(clusters: Clusters, distances: Sums) -> Floats:
     return np.concatenate(thread_map(worst, pairs.bands()))
 
 
-def squared_silhouettes(rows: Labelled, clusters: Clusters) -> Sums:
+def squared_silhouettes(rows: ClusteredRows, clusters: Clusters) -> Sums:
     """Silhouettes by squared distance, which the clusters' moments give exactly."""
     labels, own, values = clusters.index(rows.ids), rows.own_weight, np.empty(len(rows.w))
     step = max(256, _TILE_CELLS // len(clusters.ids))
@@ -161,7 +165,7 @@ def squared_silhouettes(rows: Labelled, clusters: Clusters) -> Sums:
     return _sums(labels, rows.w * values, clusters)
 
 
-def silhouettes(rows: Labelled, chance: Floats, clusters: Clusters, metric: str) -> Floats:
+def silhouettes(rows: ClusteredRows, chance: Floats, clusters: Clusters, metric: str) -> Floats:
     """The silhouette of each row of a sample, which was drawn with the given `chance`."""
     order = np.argsort(rows.ids, kind="stable")
     x, w, labels = rows.x[order], rows.w[order], clusters.index(rows.ids[order])
@@ -187,7 +191,7 @@ def silhouettes(rows: Labelled, chance: Floats, clusters: Clusters, metric: str)
 
 
 def estimate_by_cluster(
-    values: Floats, rows: Labelled, chance: Floats, clusters: Clusters
+    values: Floats, rows: ClusteredRows, chance: Floats, clusters: Clusters
 ) -> tuple[Floats, Floats]:
     """Each cluster's mean of sampled values, NaN if it has none, and that mean's variance."""
     labels = clusters.index(rows.ids)
@@ -195,6 +199,13 @@ def estimate_by_cluster(
     means = _sums(labels, shares * values, clusters).values
     variances = _sums(labels, (1 - chance) * (shares * (values - means[labels])) ** 2, clusters)
     return np.where(np.isin(clusters.ids, rows.ids), means, np.nan), variances.values
+
+
+def overall(means: Floats, variances: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean over all rows and its standard error, from each cluster's, where it has one."""
+    shares = np.where(np.isnan(means), 0, weights)
+    shares /= shares.sum()
+    return float(shares @ np.nan_to_num(means)), float(np.sqrt(shares**2 @ variances))
 
 
 @dataclass(frozen=True)
@@ -240,6 +251,8 @@ def _sum_runs(values: Floats, w: Floats, bounds: Ints) -> Floats:
 def _squared_to_own(x: Features, means: Floats, labels: Ints) -> Floats:
     if not is_sparse(x):
         return squared_norms(x - means[labels])
+    if len(labels) and (origin := middle(x)).any():
+        x, means = translated(x, origin), means - origin
     rows = np.repeat(np.arange(len(labels)), np.diff(x.indptr))
     mean = means[labels[rows], x.indices]
     stored = total_by_label((x.data - mean) ** 2, rows, len(labels))

@@ -7,7 +7,16 @@ import numpy as np
 
 from clustering_spark.core.groups import total_by_label
 from clustering_spark.core.hashing import row_hashes
-from clustering_spark.core.rows import NOISE, Block, Features, Floats, Ints, Mask, dense
+from clustering_spark.core.rows import (
+    NOISE,
+    Block,
+    Features,
+    Floats,
+    Ints,
+    Mask,
+    dense,
+    suits_dense,
+)
 from clustering_spark.core.sample import Sample, half_even
 
 
@@ -31,6 +40,7 @@ class Drawn:
         copies, weight = (
             total_by_label(v * sample.chance, which, 0) for v in (sample.rows, sample.w)
         )
+        values = dense(values) if suits_dense(values.size, *values.shape) else values
         ids[ids == groups + NOISE] = NOISE
         counts = np.rint(copies).astype(np.int64)
         return cls(values, prepare(values), ids, counts, weight, sample.chance[first])

@@ -7,13 +7,14 @@ import numpy as np
 
 from clustering_spark.core.moments import Moments
 from clustering_spark.core.rows import Floats
+from clustering_spark.explain.diagnostics import Diagnostics, StabilityTrial
 from clustering_spark.explain.drawn import Drawn
 from clustering_spark.explain.gather import gather
 from clustering_spark.explain.groups import Groups
-from clustering_spark.explain.methods import Method, Trial, method_of
 from clustering_spark.explain.quality import Scores, score
 from clustering_spark.explain.stability import stability
 from clustering_spark.explain.subject import Subject
+from clustering_spark.explain.tally import Tally
 
 # A column dominates if it is half of the variance, and its deviation is thrice the others'.
 _DOMINANT_SHARE, _DOMINANT_RATIO = 0.5, 9
@@ -22,31 +23,33 @@ _DOMINANT_SHARE, _DOMINANT_RATIO = 0.5, 9
 @dataclass(frozen=True)
 class Findings:
     subject: Subject
-    summary: dict[str, Any]
-    method: Method
+    counts: Tally
+    diagnostics: Diagnostics[Any, Any, Any]
     groups: Groups
     sample: Drawn
     # The same rows for measuring distances: standardised, if the model has no unit of its own.
     spaced: Drawn
     scores: Scores | None
-    trial: Trial | None
+    trial: StabilityTrial | None
     stabilities: Floats  # (k), NaN where unknown.
 
     @classmethod
-    def of(cls, subject: Subject, summary: dict[str, Any]) -> "Findings":
-        method, k = method_of(subject, summary), summary["k"]
-        profile = gather(subject, summary, method.sample_rows())
+    def of(cls, subject: Subject, counts: Tally) -> "Findings":
+        diagnostics = Diagnostics.of(subject.model)
+        k, profile = diagnostics.k, gather(subject, counts, diagnostics.sample_rows)
         sample = Drawn.of(profile.reservoir.sample(), k + 2, subject.to_model)
         groups, spaced = Groups(subject, profile, sample), sample
-        if not method.follows_units and not groups.are_terms:
+        if not diagnostics.follows_units and not groups.are_terms:
             deviations = np.sqrt(Moments.of(sample.block).variance)
             spaced = replace(sample, x=sample.x / np.where(deviations > 0, deviations, 1))
-        scores = score(spaced, k, subject.metric, method.rng)
-        trial = method.trial(sample) if k > 1 else None
+        scores = score(spaced, k, subject.metric, diagnostics.rng)
+        trial = diagnostics.trial(sample) if k > 1 else None
         stabilities = np.full(k, np.nan)
         if trial:
-            stabilities = stability(trial.sample, k, trial.refit, trial.rounds, method.rng)
-        return cls(subject, summary, method, groups, sample, spaced, scores, trial, stabilities)
+            stabilities = stability(
+                trial.sample, k, diagnostics.refit, trial.rounds, diagnostics.rng
+            )
+        return cls(subject, counts, diagnostics, groups, sample, spaced, scores, trial, stabilities)
 
     @property
     def stability(self) -> float | None:
@@ -58,7 +61,7 @@ class Findings:
 
     def facts(self) -> dict[str, Any]:
         """For the summary."""
-        facts: dict[str, Any] = dict(self.scores.facts) if self.scores else {}
+        facts: dict[str, Any] = self.scores.describe() if self.scores else {}
         if self.stability is not None:
             facts["stability"] = self.stability
         # The last digits depend on the order of the rows.
@@ -68,7 +71,11 @@ class Findings:
         """A warning, if one column's units all but decide the distances."""
         subject = self.subject
         scale = subject.prepare.getScale() if subject.prepare else "none"
-        if subject.metric != "euclidean" or not self.method.follows_units or scale == "standard":
+        if (
+            subject.metric != "euclidean"
+            or not self.diagnostics.follows_units
+            or scale == "standard"
+        ):
             return []
         variances = Moments.of(self.sample.block).variance
         top = int(variances.argmax())

@@ -1,45 +1,35 @@
 """Make the report's one pass over the labelled rows."""
 
-from typing import Any
-
 import numpy as np
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from clustering_spark.core.rows import Floats
+from clustering_spark.core.rows import ALWAYS_DENSE_WIDTH, Floats
 from clustering_spark.core.sample import half_even
+from clustering_spark.engine.spark.arrow_cache import measure
 from clustering_spark.engine.spark.batches import reduce_batches
 from clustering_spark.engine.spark.columns import column
-from clustering_spark.explain.profile import SKIPPED, Plan, Profile, profile_batch
+from clustering_spark.explain.profile import SKIPPED, Profile, ProfilePlan, profile_batch
 from clustering_spark.explain.subject import Subject
-
-_SAMPLE_VALUES = 1_000_000
-_FEWEST_ROWS = 200
+from clustering_spark.explain.tally import Tally
 
 
-def gather(subject: Subject, summary: dict[str, Any], sample_rows: int) -> Profile:
-    options, dim = subject.model.options, subject.model.numFeatures
+def gather(subject: Subject, counts: Tally, sample_rows: int) -> Profile:
+    options, fitted = subject.model.options, subject.model._fitted
     rows, values = subject.values()
     group = F.coalesce(column(options.predictionCol), F.lit(SKIPPED))
     frame = rows.select(values.alias("x"), group.alias("id"), subject.weights().alias("w"))
-    width = _stored_values(frame, dim) if dim * sample_rows > _SAMPLE_VALUES else dim
-    capacity = min(sample_rows, max(_FEWEST_ROWS, _SAMPLE_VALUES // width))
-    plan = Plan(dim, _importance(summary), capacity, options.seed, subject.metric == "haversine")
-    profile = reduce_batches(frame, profile_batch, plan, 8 * width)
+    dim, importance = fitted.num_features, _importance(counts, fitted.k)
+    plan = ProfilePlan(dim, importance, sample_rows, options.seed, subject.metric == "haversine")
+    may_be_sparse = dim > ALWAYS_DENSE_WIDTH and frame.schema["x"].dataType.typeName() == "struct"
+    bytes_a_row = measure(frame.select("x"))[1] if may_be_sparse else 8 * dim
+    sums_bytes = 0 if may_be_sparse else 8 * dim * len(importance)
+    profile = reduce_batches(frame, profile_batch, plan, bytes_a_row, sums_bytes)
     assert profile
     return profile
 
 
-def _stored_values(frame: DataFrame, dim: int) -> int:
-    """About how many values a row stores. A power of two, so that row order seldom changes it."""
-    if frame.schema["x"].dataType.typeName() != "struct":
-        return dim
-    sizes = frame.where("x is not null").selectExpr("size(x.values)").head(64)
-    return min(dim, 1 << int(np.mean(sizes)).bit_length())
-
-
-def _importance(summary: dict[str, Any]) -> Floats:
-    # The summary lists only the first sizes, and those that follow are no larger.
-    listed = np.array(summary["sizes"], float)
-    sizes = listed[np.minimum(np.arange(summary["k"]), len(listed) - 1)]
-    return half_even(np.append(sizes, [0, summary.get("noise", 0)]))
+def _importance(counts: Tally, k: int) -> Floats:
+    # The tally lists only the first sizes, and those that follow are no larger.
+    listed = np.array(counts.sizes, float)
+    sizes = listed[np.minimum(np.arange(k), len(listed) - 1)]
+    return half_even(np.append(sizes, [0, counts.noise]))

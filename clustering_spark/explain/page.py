@@ -22,7 +22,6 @@ _SCALES = {
     "standard": "Each feature divided by its standard deviation",
     "robust": "Each feature divided by its interquartile range",
 }
-_FIGURES = {"cost": "Cost", "log_likelihood": "Log-likelihood", "bic": "BIC"}
 _SCORES = {
     "silhouette": "Silhouette",
     "davies_bouldin": "Davies-Bouldin (lower is better)",
@@ -37,9 +36,9 @@ def render(
     portraits = Portraits(found, show_rows)
     page = _template().render(
         source=shortened(source, 120),
-        method=found.method.title,
+        method=found.diagnostics.title,
         k=found.groups.k,
-        rows=found.summary["rows"],
+        rows=found.counts.rows,
         unit=found.subject.unit,
         features=len(found.groups.names),
         are_terms=found.groups.are_terms,
@@ -52,7 +51,7 @@ def render(
         comparison=portraits.comparison(),
         typical=portraits.typical(),
         pictures=pictures(found, show_rows),
-        figures=found.method.figures(found.sample),
+        figures=found.diagnostics.figures(found.sample),
         details=_details(found),
         version=__version__,
     )
@@ -60,16 +59,13 @@ def render(
 
 
 def _details(found: Findings) -> dict[str, str]:
-    groups, subject, summary = found.groups, found.subject, found.summary
+    groups, subject = found.groups, found.subject
     count = len(groups.names)
     names = ", ".join(map(groups.name, range(min(count, _LISTED_FEATURES))))
     details = {
         "Features": names + f" and {count - _LISTED_FEATURES:,} more" * (count > _LISTED_FEATURES)
     }
-    if covariance := getattr(subject.model.options, "covarianceType", None):
-        details["Covariances"] = covariance
-    else:
-        details["Distance"] = subject.metric.capitalize()
+    details |= found.diagnostics.details()
     if subject.prepare:
         options = subject.prepare.options
         details["Scaling"] = _SCALES[options.scale]
@@ -82,7 +78,7 @@ def _details(found: Findings) -> dict[str, str]:
     if subject.model.options.weightCol:
         details["Weights"] = "Means and scores are weighted; sizes count rows"
     details |= subject.details
-    details |= {label: _number(summary[key]) for key, label in _FIGURES.items() if key in summary}
+    details |= {label: _number(value) for label, value in found.diagnostics.results().items()}
     facts = found.facts()
     about = "" if facts.get("exact") else "about "
     details |= {

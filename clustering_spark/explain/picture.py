@@ -28,7 +28,9 @@ _CROWD, _MAGNIFICATION = 20, 8
 def pictures(found: Findings, show_rows: bool) -> list[Figure]:
     """The whole, and a close-up if most of the clustered rows crowd into a small part of it."""
     groups = found.groups
-    sample = found.spaced.thinned(_MAP_DOTS if len(groups.names) == 2 else _DOTS, found.method.rng)
+    sample = found.spaced.thinned(
+        _MAP_DOTS if len(groups.names) == 2 else _DOTS, found.diagnostics.rng
+    )
     points, names, caption = _coordinates(found, sample)
     known = np.flatnonzero(np.isfinite(points).all(axis=1))
     if not len(known):
@@ -104,7 +106,7 @@ class _Scene:
         return " ".join(key)
 
     def _draw_rings(self, figure: Figure) -> bool:
-        rings, prepare = self._found.method.outlines(self._named), self._found.subject.prepare
+        rings, prepare = self._found.diagnostics.outlines(self._named), self._found.subject.prepare
         for cluster, ring in rings.items():
             x, y = (prepare.toInputUnits(ring) if prepare else ring).T
             figure.line(x, y, f"ring {color(cluster)}")
@@ -132,7 +134,7 @@ def _area(figure: Figure) -> float:
 
 def _coordinates(found: Findings, sample: Drawn) -> tuple[Floats, list[str], str]:
     """Points (n, 2), the names of their axes, and what they are."""
-    groups, rng = found.groups, found.method.rng
+    groups, rng = found.groups, found.diagnostics.rng
     if len(groups.names) == 1:
         points = np.column_stack([dense(sample.values), rng.random(len(sample))])
         return points, [groups.name(0), ""], "The one feature, spread out at random upward."
@@ -179,8 +181,8 @@ def _on_ring(groups: Groups, sample: Drawn) -> tuple[Floats, list[str], str] | N
 def _axis(name: str, values: Floats, middles: Floats) -> Axis:
     """A few strays must not squeeze the rest into a corner, but every named cluster is in view."""
     low, high = np.quantile(values, [_STRAY_SHARE, 1 - _STRAY_SHARE])
-    reach = (high - low) / 4
-    near = values[(low - reach <= values) & (values <= high + reach)]
+    margin = (high - low) / 4
+    near = values[(low - margin <= values) & (values <= high + margin)]
     return Axis.over(name, np.concatenate([[low, high], near, middles]), 0.03)
 
 

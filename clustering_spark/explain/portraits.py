@@ -26,7 +26,7 @@ class Portraits:
         self._found, self._groups, self._show_rows = found, found.groups, show_rows
         self._sizes = found.groups.sizes.copy()
         # Rows whose whole vector is null are not in the profile.
-        self._sizes[SKIPPED] = found.summary.get("rows_skipped", 0)
+        self._sizes[SKIPPED] = found.counts.skipped
         largest = np.argsort(-self._sizes[: found.groups.k], kind="stable")
         self._aside = [group for group in _NAMES if self._sizes[group]]
         cards = _CARDS if len(largest) <= _CARDS else _CARDS - len(self._aside)
@@ -41,10 +41,10 @@ class Portraits:
     def shares(self) -> list[dict[str, Any]]:
         """The parts of one bar that is all the rows."""
         lines = [self._line(group) for group in [*self._featured.tolist(), *self._aside]]
-        rest = self._found.summary["rows"] - sum(line["size"] for line in lines)
+        rest = self._found.counts.rows - sum(line["size"] for line in lines)
         if rest:
             name = f"{self._groups.k - len(self._featured):,} more"
-            share = rest / self._found.summary["rows"]
+            share = rest / self._found.counts.rows
             lines.insert(len(self._featured), {"name": name, "color": "rest", "share": share})
         return lines
 
@@ -115,7 +115,7 @@ class Portraits:
             "name": _NAMES.get(group, str(group)),
             "color": color(group),
             "size": size,
-            "share": size / found.summary["rows"],
+            "share": size / found.counts.rows,
             "description": shortened(words, 300),
             "silhouette": None if math.isnan(silhouette) else silhouette,
             "stability": None if math.isnan(stability) else stability,
@@ -124,7 +124,7 @@ class Portraits:
     def _card(self, group: int) -> dict[str, Any]:
         groups, card = self._groups, self._line(group)
         if group == SKIPPED:
-            missing = self._found.summary.get("missing", {})
+            missing = {name: n for name, n in self._found.counts.missing.items() if n}
             worst = sorted(missing, key=lambda name: -missing[name])[:5]
             card["facts"] = {f"{shortened(n, 60)} is missing": f"{missing[n]:,}" for n in worst}
         if not self._is_shown(group):

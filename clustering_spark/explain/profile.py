@@ -13,16 +13,18 @@ from scipy import sparse
 from clustering_spark.core.decode import Layout, decode_features, numbers
 from clustering_spark.core.groups import sum_by_label, total_by_label
 from clustering_spark.core.hashing import Hashes, row_hashes, uniform
-from clustering_spark.core.rows import Block, Features, Floats, Ints, is_sparse
+from clustering_spark.core.rows import Block, Features, Floats, Ints, is_sparse, with_column
 from clustering_spark.core.sample import Reservoir
 from clustering_spark.core.statistics import NamedSums
 from clustering_spark.explain.places import Places
 
 SKIPPED = -2
+_SAMPLE_BYTES = 8 << 20
+_FEWEST_ROWS = 200
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProfilePlan:
     dim: int
     importance: Floats  # Of a row of each group, for the sample.
     capacity: int
@@ -40,7 +42,7 @@ class Profile:
     places: Places | None
 
     @classmethod
-    def of(cls, rows: Block, groups: Ints, plan: Plan) -> "Profile":
+    def of(cls, rows: Block, groups: Ints, plan: ProfilePlan) -> "Profile":
         """Values that are not finite are missing."""
         count = len(plan.importance)
         is_skipped = groups == count + SKIPPED
@@ -48,8 +50,8 @@ class Profile:
         w = np.where(is_skipped, 1.0, np.where(rows.w > 0, rows.w, 0.0))
         known, lacking = _split_missing(rows.x)
         sums, absent = (sum_by_label(x, w, groups, count) for x in (known, lacking))
-        reservoir = Reservoir(plan.capacity)
-        marked = _with_column(rows.x, groups)
+        reservoir = Reservoir(plan.capacity, max_bytes=_SAMPLE_BYTES, least=_FEWEST_ROWS)
+        marked = with_column(rows.x, groups)
         tickets = _tickets(row_hashes(marked))
         size = plan.importance[groups] * (w > 0) * ~is_skipped
         reservoir.add(Block(marked, w), tickets, size, uniform(tickets, plan.seed))
@@ -68,9 +70,9 @@ class Profile:
         )
 
 
-def profile_batch(plan: Plan, batch: pa.RecordBatch) -> Profile:
+def profile_batch(plan: ProfilePlan, batch: pa.RecordBatch) -> Profile:
     """From values, groups and weights."""
-    layout = Layout(("features",), plan.dim, strict=False)
+    layout = Layout(("features",), plan.dim, strict=False, keep_sparse=True)
     x, present = decode_features(batch.column(0), layout, trusted=True)
     ids, w = (numbers(batch.column(at))[present] for at in (1, 2))
     return Profile.of(Block(x, w), ids.astype(np.int64) % len(plan.importance), plan)
@@ -95,13 +97,6 @@ def _split_missing(x: Features) -> tuple[Features, Features]:
         for data in (np.where(lacks, 0.0, x.data), lacks.astype(float))
     )
     return known, lacking
-
-
-def _with_column(x: Features, values: Ints) -> Features:
-    last = values[:, None].astype(np.float64)
-    if is_sparse(x):
-        return sparse.csr_array(sparse.hstack([x, sparse.csr_array(last)], format="csr"))
-    return np.hstack([x, last])
 
 
 def _tickets(hashes: Hashes) -> Hashes:

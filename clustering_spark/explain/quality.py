@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clustering_spark.core.groups import total_by_label
 from clustering_spark.core.rows import NOISE, Floats
 from clustering_spark.evaluate import scores
-from clustering_spark.evaluate.scores import Clusters, Labelled
+from clustering_spark.evaluate.scores import ClusteredRows, Clusters
 from clustering_spark.explain.drawn import Drawn
 
 _SILHOUETTE_ROWS = 4000
@@ -16,8 +17,16 @@ _FOR_SILHOUETTE, _FOR_MEANS = 3, 50
 
 @dataclass(frozen=True)
 class Scores:
-    facts: dict[str, float | bool]  # For the summary.
     silhouettes: Floats  # (k), NaN for a cluster that the sample missed.
+    silhouette: float
+    silhouette_error: float
+    exact: bool
+    davies_bouldin: float | None = None
+    calinski_harabasz: float | None = None
+
+    def describe(self) -> dict[str, float | bool]:
+        """For summary.json."""
+        return {name: v for name, v in vars(self).items() if isinstance(v, float | bool)}
 
 
 def score(sample: Drawn, k: int, metric: str, rng: np.random.Generator) -> Scores | None:
@@ -33,27 +42,23 @@ def score(sample: Drawn, k: int, metric: str, rng: np.random.Generator) -> Score
     clusters = Clusters.of(rows._replace(x=np.zeros((len(some), 1))))
     values = scores.silhouettes(rows, np.ones(len(some)), clusters, metric)
     means, variances = scores.estimate_by_cluster(values, rows, some.chance, clusters)
-    shares = np.bincount(clusters.index(rows.ids), some.w) / some.w.sum()
-    facts: dict[str, float | bool] = {
-        "silhouette": float(shares @ means),
-        "silhouette_error": float(np.sqrt(shares**2 @ variances)),
-        "exact": some.is_complete,
-    }
-    if sample.is_complete or len(sample) >= _FOR_MEANS * k:
-        facts |= _by_means(_labelled(sample))
+    value, error = scores.overall(
+        means, variances, total_by_label(some.w, clusters.index(rows.ids), 0)
+    )
     by_cluster = np.full(k, np.nan)
     by_cluster[clusters.ids.astype(np.int64)] = means
-    return Scores(facts, by_cluster)
+    has_means = sample.is_complete or len(sample) >= _FOR_MEANS * k
+    by_means = _by_means(_labelled(sample)) if has_means else ()
+    return Scores(by_cluster, value, error, some.is_complete, *by_means)
 
 
-def _by_means(rows: Labelled) -> dict[str, float]:
+def _by_means(rows: ClusteredRows) -> tuple[float, float]:
     clusters = Clusters.of(rows)
     ratios = scores.davies_bouldin(clusters, scores.distances_to_means(rows, clusters))
-    return {
-        "davies_bouldin": float(ratios.mean()),
-        "calinski_harabasz": scores.calinski_harabasz(clusters),
-    }
+    return float(ratios.mean()), scores.calinski_harabasz(clusters)
 
 
-def _labelled(sample: Drawn) -> Labelled:
-    return Labelled(sample.x, sample.w, sample.copies / sample.chance, sample.ids.astype(float), 0)
+def _labelled(sample: Drawn) -> ClusteredRows:
+    return ClusteredRows(
+        sample.x, sample.w, sample.copies / sample.chance, sample.ids.astype(float), 0
+    )

@@ -8,7 +8,7 @@ from clustering_spark.core.rows import NOISE, Block, Floats, Ints
 from clustering_spark.explain.drawn import Drawn
 
 # From rows to their clusters, numbered in any way, or NOISE.
-Refit = Callable[[Block, np.random.Generator], Ints]
+Refit = Callable[[Block], Ints]
 
 _FEWEST_ROWS = 3
 
@@ -19,7 +19,7 @@ def stability(sample: Drawn, k: int, refit: Refit, rounds: int, rng: np.random.G
     for _ in range(rounds):
         rows = sample.resampled(rng)
         if len(rows):
-            overlaps = best_overlaps(rows.ids, refit(rows.block, rng), rows.w, k)
+            overlaps = best_overlaps(rows.ids, refit(rows.block), rows.w, k)
             total += np.nan_to_num(overlaps)
             seen += ~np.isnan(overlaps)
     held = np.bincount(sample.ids + 1, sample.copies, k + 1)[1:]

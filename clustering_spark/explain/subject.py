@@ -9,11 +9,11 @@ from pyspark.sql import functions as F
 
 from clustering_spark.core.metrics import embed
 from clustering_spark.core.rows import Features
+from clustering_spark.engine.features import FeatureSpec
 from clustering_spark.engine.spark.columns import features_column
 from clustering_spark.prepare.estimator import PreprocessorModel
 from clustering_spark.prepare.params import PreprocessOptions
 from clustering_spark.prepare.sql import Source
-from clustering_spark.stages.params import FeatureOptions
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Subject:
     def values(self) -> tuple[DataFrame, Column]:
         """The rows, and their features in the input's units with nothing filled in."""
         if self.prepare is None:
-            return self.rows, features_column(self.rows, self.model.options)
+            return self.rows, features_column(self.rows, self.model.options.features())
         plain = self.prepare.copy().setParams(scale="none", fill="none", logCols=None)
         rows = plain.transform(self.rows)
-        return rows, features_column(rows, FeatureOptions(featuresCol=plain.getOutputCol()))
+        return rows, features_column(rows, FeatureSpec(plain.getOutputCol()))
 
     def weights(self) -> Column:
         name = self.weight or self.model.options.weightCol

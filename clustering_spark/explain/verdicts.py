@@ -36,13 +36,12 @@ def verdicts(found: Findings) -> list[Verdict]:
 def _separation(found: Findings) -> Verdict:
     if not found.scores:
         return Verdict("Separation", "Not measured", "", "The sample is too small for so many.")
-    facts = found.scores.facts
-    value, error = facts["silhouette"], facts["silhouette_error"]
+    value, error = found.scores.silhouette, found.scores.silhouette_error
     word, style = _grade(value, _SEPARATION)
     figure = f"{value:.2f}" + (f" ± {error:.2f}" if error >= 0.005 else "")
     reason = f"Silhouette {figure}, where 1 is far apart and 0 is no gap at all."
     is_wide = len(found.groups.names) > _MANY_FEATURES
-    if style != "good" and (is_wide or not found.method.expects_round):
+    if style != "good" and (is_wide or not found.diagnostics.expects_round):
         word, style = "Hard to judge", ""
         cause = "with so many features" if is_wide else "for long or nested shapes"
         reason += f" It is low {cause}, even where there is a gap."
@@ -60,27 +59,19 @@ def _stability(found: Findings) -> Verdict:
     if weak:
         reason += f" {weak:,} of the {found.groups.k:,} often fell apart or merged."
     word, style = _grade(value, _STABILITY)
-    if trial.caveat and style != "good":
-        return Verdict("Stability", "Unclear", "", f"{reason} {trial.caveat}")
+    if (caveat := found.diagnostics.caveat) and style != "good":
+        return Verdict("Stability", "Unclear", "", f"{reason} {caveat}")
     return Verdict("Stability", word, style, reason)
 
 
 def _choice(found: Findings) -> Verdict:
-    choice, options = found.summary.get("choice"), vars(found.subject.model.options)
-    if choice:
+    if choice := found.diagnostics.summary.choice:
         reason = in_words(choice)
         if choice["clear_structure"]:
             return Verdict("Structure", "Clear", "good", reason)
         return Verdict("Structure", "No clear structure", "poor", reason)
-    if "eps" in options:
-        unit = " km" * (found.subject.metric == "haversine")
-        reason = f"Given, not chosen. A core row has {options['minPts']:,} rows within eps."
-        return Verdict("Setting", f"eps = {options['eps']:g}{unit}", "", reason)
-    if options.get("distanceThreshold") is not None:
-        return Verdict(
-            "Setting", f"Cut at {options['distanceThreshold']:g}", "", "Given, not chosen."
-        )
-    return Verdict("Setting", f"k = {found.groups.k:,}", "", "Given, not chosen from the data.")
+    given, reason = found.diagnostics.setting()
+    return Verdict("Setting", given, "", reason)
 
 
 def _grade(value: float, scale: tuple[tuple[float, str, str], ...]) -> tuple[str, str]:

@@ -10,15 +10,18 @@ from pyspark.sql import Column, DataFrame
 
 from clustering_spark.core.rows import Block, Features, Floats, is_sparse, row_bytes, scale_columns
 from clustering_spark.core.spread import Grid, count_ticks, quantiles
+from clustering_spark.core.survey import SurveyPlan
+from clustering_spark.engine.backends import table_of
+from clustering_spark.engine.features import FeatureSpec
+from clustering_spark.engine.rows import Rows
 from clustering_spark.engine.sampling import draw_sample
-from clustering_spark.engine.spark.blocks import Blocks, Rows
 from clustering_spark.engine.spark.columns import numeric_column, require_classic
 from clustering_spark.errors import InputError
 from clustering_spark.prepare.params import PreprocessOptions
 from clustering_spark.prepare.sql import Lookup, Source, text_literal
-from clustering_spark.stages.params import FeatureOptions
+from clustering_spark.stages.persistence import Stored
 from clustering_spark.stages.stage import keywords
-from clustering_spark.stages.storage import State, Stored
+from clustering_spark.stages.storage import State
 
 MAX_CATEGORIES = 200
 _QUANTILE_ROWS = 131_072
@@ -39,6 +42,13 @@ class PreprocessorModel(Stored[PreprocessOptions], Model, options=PreprocessOpti
         self.shifts = shifts
         self.divisors = divisors
         self.categories = categories
+
+    @classmethod
+    def identity(cls, names: list[str]) -> "PreprocessorModel":
+        """One that only puts these numeric columns, or this vector column, in `outputCol`."""
+        return cls(np.zeros(1), np.zeros(1), np.ones(1), []).setParams(
+            inputCols=names, scale="none"
+        )
 
     def featureNames(self) -> list[str]:
         """The numeric columns or the vector column, then COLUMN=VALUE for each category."""
@@ -174,8 +184,8 @@ class Preprocessor(
         columns = [features.alias(name)]
         if weight:
             columns.append(numeric_column(source.df, weight).alias(weight))
-        options = FeatureOptions(featuresCol=name, weightCol=weight)
-        with Blocks.of(source.df.select(*columns), options, strict=False) as blocks:
+        spec = FeatureSpec(name, weight=weight, strict=False)
+        with table_of(source.df.select(*columns)).rows(spec, SurveyPlan()) as blocks:
             # On the driver, the weights of equal rows have been added up in no fixed order.
             yield blocks if weight else blocks.cheapest()
 

@@ -26,8 +26,9 @@ from clustering_spark.segments.model import Clusters, SegmenterModel, Segments, 
 from clustering_spark.segments.params import SegmentOptions
 from clustering_spark.segments.ranking import Recommender
 from clustering_spark.segments.vectors import Encoder, Space, realign
+from clustering_spark.stages.persistence import Stored
 from clustering_spark.stages.stage import keywords
-from clustering_spark.stages.storage import State, Stored
+from clustering_spark.stages.storage import State
 
 _SHARED_PARAMS = ("k", "minK", "maxK", "maxIter", "tol", "seed")
 # Above this many numbers the centres are in the model alone.
@@ -217,8 +218,8 @@ def _cluster(
 
 
 def _start(earlier: Segments, space: Space) -> dict[str, Any]:
-    start = earlier.clusters._as_start()
-    if centers := start.get("initialCenters"):
+    start = earlier.clusters._fitted.as_start()
+    if (centers := start.get("initialCenters")) is not None:
         start["initialCenters"] = realign(np.array(centers), earlier.space.features, space.features)
     return start
 

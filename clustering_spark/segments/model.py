@@ -32,7 +32,8 @@ from clustering_spark.segments.items import ItemTable
 from clustering_spark.segments.params import SegmentOptions
 from clustering_spark.segments.ranking import Rankings, Recommender
 from clustering_spark.segments.vectors import Placer, Space
-from clustering_spark.stages.storage import State, Stored, read_table, write_table
+from clustering_spark.stages.persistence import Stored
+from clustering_spark.stages.storage import State, read_table, write_table
 
 Clusters = KMeansModel | GaussianMixtureModel
 
@@ -42,7 +43,7 @@ def make_placer(clusters: Clusters, space: Space, table: ItemTable) -> Placer:
         k, is_dense = len(clusters.clusterCenters()), False
     else:
         k, is_dense = len(clusters.weights), True
-    return Placer(space.encoder(table, is_dense), clusters._labeller(), clusters._metric(), k)
+    return Placer(space.encoder(table, is_dense), clusters._fitted, clusters._fitted.metric, k)
 
 
 @dataclass(frozen=True)
@@ -198,17 +199,17 @@ class SegmenterModel(Stored[SegmentOptions], Model, options=SegmentOptions):
         }
 
     def _save_tables(self, folder: Location) -> None:
-        self.clusters.save(str(folder / "clusters"))
+        self.clusters.write_to(folder / "clusters")
         write_table(self._segments.items, folder / "data/log_items.parquet")
         write_table(self._segments.table.rows, folder / "data/item_table.parquet")
 
     @classmethod
-    def _restore(cls, state: State, folder: Location) -> "SegmenterModel":
+    def _restore(cls, state: State, folder: Location, options: SegmentOptions) -> "SegmenterModel":
         kind = GaussianMixtureModel if state["is_mixture"] else KMeansModel
         items, sizes = read_table(folder / "data/log_items.parquet"), state["sizes"]
         stored = (state["users"], state["users_items"], state["users_starts"])
         segments = Segments(
-            kind.load(str(folder / "clusters")),
+            kind.read_from(folder / "clusters"),
             Space(state["vectors"], state["features"], state["idf"]),
             ItemTable(read_table(folder / "data/item_table.parquet"), state["separator"]),
             items,

@@ -1,176 +1,97 @@
-"""What the clustering estimators, their models and their summaries share."""
+"""What the clustering estimators and their models share."""
 
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, TypeVar
 
-import numpy as np
-from pyspark import Broadcast, SparkContext
 from pyspark.ml import Estimator, Model
-from pyspark.ml.functions import array_to_vector
-from pyspark.ml.linalg import SparseVector
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
-from scipy import sparse
 
-from clustering_spark.core.decode import Layout, check_values
-from clustering_spark.core.metrics import embed
+from clustering_spark.core.survey import SurveyPlan
+from clustering_spark.engine.backends import table_of
+from clustering_spark.engine.features import FeatureSpec, Labelling, OutputColumn
+from clustering_spark.engine.files import Location
 from clustering_spark.engine.progress import log, report
-from clustering_spark.engine.spark.blocks import Blocks
-from clustering_spark.engine.spark.columns import (
-    column,
-    feature_names,
-    features_column,
-    require_classic,
-)
-from clustering_spark.engine.spark.labelling import Labeller, as_rows, label_column
 from clustering_spark.errors import InputError
+from clustering_spark.stages.algorithm import Algorithm
+from clustering_spark.stages.fitted import Described, Fit, Kept
 from clustering_spark.stages.metrics import check_names, check_width
-from clustering_spark.stages.params import ClusterOptions
-from clustering_spark.stages.storage import Stored
+from clustering_spark.stages.params import PREDICTION, ClusterOptions, Output
+from clustering_spark.stages.persistence import Stored
+from clustering_spark.stages.predicting import table_to_label
+from clustering_spark.stages.storage import State
 
 Declared = TypeVar("Declared", bound=ClusterOptions)
-Fitted = TypeVar("Fitted", bound="ClusterModel[Any, Any]")
-Described = TypeVar("Described", bound="Summary")
-
-_LABELS = "__clustering_spark_labels"
-
-
-class Output(NamedTuple):
-    """A column that `transform` adds. An array becomes an ML vector."""
-
-    key: str  # In the labeller's result.
-    name: str | None  # In the DataFrame. Without one the column is left out.
-    kind: T.DataType
-
-
-class Summary:
-    """How a fit went. `facts` are JSON-ready, and hold at least `sizes` and `warnings`."""
-
-    _model: "ClusterModel[Any, Any]"
-    _dataset: DataFrame
-
-    def __init__(self, **facts: Any) -> None:
-        self._facts = {name: value for name, value in facts.items() if value is not None}
-
-    def describe(self) -> dict[str, Any]:
-        """Everything, under the names that summary.json uses."""
-        return {"k": self.k, **self._facts}
-
-    @property
-    def k(self) -> int:
-        return len(self.clusterSizes)
-
-    @property
-    def clusterSizes(self) -> list[int]:
-        """The number of rows that each cluster had in the fit."""
-        return self._facts["sizes"]
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._facts["warnings"]
-
-    @property
-    def choice(self) -> dict[str, Any] | None:
-        """If a value was "auto": the choice, the runners-up and the whole curve."""
-        return self._facts.get("choice")
-
-    @property
-    def predictions(self) -> DataFrame:
-        return self._model.transform(self._dataset)
-
-    @property
-    def cluster(self) -> DataFrame:
-        return self.predictions.select(column(self.predictionCol))
-
-    @property
-    def featuresCol(self) -> str:
-        return self._model.options.featuresCol
-
-    @property
-    def predictionCol(self) -> str:
-        return self._model.options.predictionCol
-
-
-class IterativeSummary(Summary):
-    @property
-    def numIter(self) -> int:
-        """Iterations over all rows."""
-        return self._facts["iterations"]
-
-    @property
-    def converged(self) -> bool:
-        return self._facts["converged"]
-
-    @property
-    def objectiveHistory(self) -> list[float]:
-        """The objective over all rows at the start, then after each iteration."""
-        return self._facts["history"]
+Wrapped = TypeVar("Wrapped", bound="ClusterModel[Any, Any, Any]")
 
 
 class _Clustering(Stored[Declared]):
-    def _metric(self) -> str:
-        return self.options.distance
+    """Subclass it as `class X(ClusterEstimator[...], algorithm=ALGORITHM)`."""
+
+    _algorithm: ClassVar[Algorithm]
+
+    def __init_subclass__(cls, algorithm: Algorithm | None = None, **others: Any) -> None:
+        super().__init_subclass__(options=algorithm.params if algorithm else None, **others)
+        if algorithm:
+            cls._algorithm = algorithm
 
 
-class ClusterEstimator(_Clustering[Declared], Estimator[Fitted], Generic[Declared, Fitted]):
-    @abstractmethod
-    def _fit_blocks(self, blocks: Blocks, options: Declared) -> Fitted:
-        """Fit, and return the model by way of its `_with_summary`."""
+class ClusterEstimator(_Clustering[Declared], Estimator[Wrapped], Generic[Declared, Wrapped]):
+    """`fit` takes a Spark or pandas DataFrame, or a 2-D array."""
 
-    def _collect_rows(self) -> int | None:
-        """Up to how many distinct rows the survey should bring them all to the driver."""
-        return None
-
-    def _check_dim(self, dim: int) -> None:
+    def _check_dim(self, options: Declared, dim: int) -> None:
         """Refuse a number of features before the rows are read."""
-        check_width(self._metric(), dim)
 
-    def _fit(self, dataset: DataFrame) -> Fitted:
-        require_classic(dataset)
+    @classmethod
+    def _start_in_features(cls, options: Declared, prepare: Any) -> dict[str, Any]:
+        """The parameters that give a start in the input's units, in those that `prepare` makes."""
+        assert cls._algorithm.warm_start
+        points = cls._algorithm.warm_start.points
+        return {points: prepare.toFeatures(getattr(options, points))}
+
+    def _fit(self, dataset: Any) -> Wrapped:
         options = self.options
+        spec = options.features(options.distance, options.handleInvalid == "error")
+        table = table_of(dataset, spec.names)
         options.validate()
-        if options.featuresCols:
-            check_names(getattr(options, "metric", options.distance), options.featuresCols)
+        self._check_given_k()
+        if spec.columns:
+            check_names(options.stated_metric, spec.columns)
+
+        def check_dim(dim: int) -> None:
+            check_width(spec.metric, dim)
+            self._check_dim(options, dim)
+
         report("Reading the rows")
-        with Blocks.of(
-            dataset,
-            options,
-            metric=self._metric(),
-            strict=options.handleInvalid == "error",
-            collect_rows=self._collect_rows(),
-            check_dim=self._check_dim,
-        ) as blocks:
-            model = self._fit_blocks(blocks, options)._adopt(self)
-        model.summary._dataset = dataset
-        for warning in model.summary.warnings:
+        with table.rows(spec, SurveyPlan(options.seed, options.collect_rows), check_dim) as rows:
+            fit = self._algorithm.fit_rows(rows, options)
+        model = self._algorithm.model_class._of(fit, dataset)._adopt(self)
+        for warning in fit.summary.warnings:
             log.warning(warning)
         return model
 
-
-class IterativeEstimator(ClusterEstimator[Declared, Fitted]):
-    def _collect_rows(self) -> int | None:
-        return self.getSampleRows()
-
-    def _check_given_k(self, name: str) -> None:
-        given = self.getOrDefault(name)
-        if given and self.isSet("k") and self.getK() != len(given):
-            raise InputError(f"k is {self.getK()}, but {name} has {len(given)}. Leave k out.")
+    def _check_given_k(self) -> None:
+        if (start := self._algorithm.warm_start) and self.isSet("k"):
+            given = self.getOrDefault(start.points)
+            if given and self.getK() != len(given):
+                raise InputError(
+                    f"k is {self.getK()}, but {start.points} has {len(given)}. Leave k out."
+                )
 
 
-class ClusterModel(_Clustering[Declared], Model, Generic[Declared, Described]):
-    _summary: Described | None = None
-    # The labeller as last broadcast, with the context and options that it was made for.
-    _shared: tuple[SparkContext, Declared, "Broadcast[Labeller]"] | None = None
+class ClusterModel(_Clustering[Declared], Model, Generic[Declared, Kept, Described]):
+    """The pyspark.ml face of a `Fitted`.
+
+    `transform` takes what `fit` does, and gives a pandas DataFrame for rows in memory.
+    """
+
+    def __init__(self, fitted: Kept) -> None:
+        super().__init__()
+        self._fitted = fitted
+        self._summary: Described | None = None
 
     @property
-    @abstractmethod
-    def numFeatures(self) -> int: ...
-
-    @abstractmethod
-    def _labeller(self) -> Labeller:
-        """From embedded rows, possibly none, to the arrays that `_outputs` names."""
+    def numFeatures(self) -> int:
+        return self._fitted.num_features
 
     @property
     def hasSummary(self) -> bool:
@@ -183,74 +104,80 @@ class ClusterModel(_Clustering[Declared], Model, Generic[Declared, Described]):
             raise RuntimeError(f"No training summary available for this {type(self).__name__}")
         return self._summary
 
-    def predict(self, value: Any) -> int:
-        """The cluster of one row: an ML vector, or a sequence of numbers."""
-        return int(self._label_one(value)["prediction"][0])
+    def predict(self, value: Any) -> Any:
+        """The cluster of one row as an int, or those of many rows as a NumPy array.
+
+        A row is an ML vector, a sequence of numbers or a dict. Many are a 2-D array or a pandas
+        DataFrame, whose invalid rows are masked unless handleInvalid is "error".
+        """
+        return self._output("prediction", value)
+
+    def unpersist(self) -> None:
+        """Release what a large model keeps on the executors. Save it first, if you mean to."""
+        self._fitted.release()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}: uid={self.uid}, numFeatures={self.numFeatures}"
+        size = f"k={self._fitted.k}, numFeatures={self.numFeatures}"
+        return f"{type(self).__name__}: uid={self.uid}, {size}"
 
-    def _outputs(self) -> Sequence[Output]:
-        return [Output("prediction", self.options.predictionCol, T.IntegerType())]
+    @classmethod
+    def _of(cls: type[Wrapped], fit: Fit[Any, Any], dataset: Any) -> Wrapped:
+        model = cls(fit.model)
+        model._summary = replace(fit.summary, _model=model, _dataset=dataset)
+        return model
 
-    def _check_output_names(self, dataset: DataFrame) -> None:
-        taken = [name.casefold() for name in dataset.columns]
-        for name in (output.name for output in self._outputs() if output.name):
-            if name.casefold() in taken:
-                raise InputError(
-                    f'The output column "{name}" already exists. Drop it, or give another name.'
-                )
-            taken.append(name.casefold())
+    def _revised(self: Wrapped, given: Mapping[str, Any]) -> Wrapped:
+        """The model under the flags that its algorithm declares for `predict`."""
+        raise NotImplementedError
 
-    def _with_summary(self: Fitted, summary: Summary) -> Fitted:
-        self._summary = summary
-        summary._model = self
-        return self
+    def _features(self) -> FeatureSpec:
+        columns, strict = tuple(self.getFeaturesCols() or ()), self.getHandleInvalid() == "error"
+        return FeatureSpec(self.getFeaturesCol(), columns, None, self._fitted.metric, strict)
 
-    def _label_one(self, value: Any) -> Mapping[str, Any]:
-        if isinstance(value, SparseVector):
-            stored = (value.values, value.indices, [0, len(value.values)])
-            x = sparse.csr_array(stored, shape=(1, value.size))
-        else:
-            x = np.array(value.toArray() if hasattr(value, "toArray") else value, float)[None]
-        if x.shape != (1, self.numFeatures):
-            raise InputError(f"The model has {self.numFeatures} features, not {x.shape[-1]}.")
-        layout = Layout(("features",), self.numFeatures, self._metric())
-        return self._labeller()(embed(check_values(x, layout).x, layout.metric))
+    def _output(self, key: str, rows: Any) -> Any:
+        """One of the outputs: a plain value for one row, an array for many."""
+        spec, fitted = self._features(), self._fitted
+        table, is_one = table_to_label(rows, spec.names, self.numFeatures)
+        if is_one:
+            spec = replace(spec, strict=True)
+        labeller = fitted.predict if key == "prediction" else fitted
+        found = table.label(labeller, spec, self.numFeatures, [key])[key]
+        if is_one:
+            return found.data[0].tolist()
+        return found.data if spec.strict else found
 
-    def _layout(self) -> Layout:
-        options = self.options
-        strict = options.handleInvalid == "error"
-        return Layout(feature_names(options), self.numFeatures, self._metric(), strict)
+    def _transform(self, dataset: Any) -> Any:
+        options, spec = self.options, self._features()
+        table = table_of(dataset, spec.names)
+        taken = [name.casefold() for name in table.names]
+        outputs = []
+        for output in options.outputs:
+            if name := getattr(options, output.param):
+                if name.casefold() in taken:
+                    raise InputError(
+                        f'The output column "{name}" already exists. Drop it, or give another name.'
+                    )
+                taken.append(name.casefold())
+                outputs.append(OutputColumn(output.key, name, output.kind, self._metadata(output)))
+        request = Labelling(spec, self.numFeatures, tuple(outputs), options.handleInvalid == "skip")
+        return self._fitted.label_table(table, request).data
 
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        require_classic(dataset)
-        self._check_output_names(dataset)
-        outputs = [output for output in self._outputs() if output.name]
-        labelled = self._with_labels(dataset, outputs, _LABELS)
-        labels = labelled[_LABELS]
-        if self.options.handleInvalid == "skip":
-            labelled = labelled.where(labels["prediction"].isNotNull())
-        added = {str(o.name): _as_column(labels[o.key], o.kind) for o in outputs}
-        return labelled.withColumns(added).drop(_LABELS)
+    def _metadata(self, output: Output) -> dict[str, Any]:
+        """What MLlib's stages need to know of a column without reading it."""
+        if output.kind == "vector":
+            return {"ml_attr": {"num_attrs": self._fitted.k}}
+        if output == PREDICTION and not self._fitted.has_noise:
+            return {"ml_attr": {"type": "nominal", "num_vals": self._fitted.k}}
+        return {}
 
-    def _with_labels(self, dataset: DataFrame, outputs: list[Output], name: str) -> DataFrame:
-        """The rows with one more column: a struct of the outputs, by their keys."""
-        features, skip = features_column(dataset, self.options), self.getHandleInvalid() == "skip"
-        wanted = {"prediction": T.IntegerType(), **{o.key: o.kind for o in outputs}}
-        schema = T.StructType([T.StructField(key, kind) for key, kind in wanted.items()])
-        shared = self._broadcast(dataset.sparkSession.sparkContext)
-        labels = label_column(dataset, features, shared, self._layout(), schema, filtered=skip)
-        return as_rows(dataset).withColumn(name, labels)
+    def _state(self) -> State:
+        # The fit fixes the metric, whatever the parameter has been set to since.
+        is_changed = self._fitted.metric != self.options.distance
+        return {**self._fitted.state(), **({"metric": self._fitted.metric} if is_changed else {})}
 
-    def _broadcast(self, context: SparkContext) -> "Broadcast[Labeller]":
-        """One broadcast serves every transform, since a lazy result can never release it."""
-        if self._shared is None or self._shared[:2] != (context, self.options):
-            self._shared = (context, self.options, context.broadcast(self._labeller()))
-        return self._shared[2]
+    def _save_tables(self, folder: Location) -> None:
+        self._fitted.save_tables(folder)
 
-
-def _as_column(values: Column, kind: T.DataType) -> Column:
-    if isinstance(kind, T.ArrayType):
-        return F.when(values.isNotNull(), array_to_vector(values))
-    return values
+    @classmethod
+    def _restore(cls: type[Wrapped], state: State, folder: Location, options: Declared) -> Wrapped:
+        return cls(cls._algorithm.restore(state, options, folder))

@@ -31,11 +31,17 @@ def option(
     at_most: float | None = None,
     below: float | None = None,
     ignored: bool = False,
+    instead_of: str | None = None,
 ) -> T:
-    """Declare a field. `ignored` marks an MLlib knob that is accepted and does nothing."""
+    """Declare a field.
+
+    `ignored` marks an MLlib knob that is accepted and does nothing. `instead_of` names another way
+    to say the same: in a job, giving either sets aside the other's default or value in the file.
+    """
     bounds = {"at least": at_least, "above": above, "at most": at_most, "below": below}
     given = {word: bound for word, bound in bounds.items() if bound is not None}
-    return field(default=default, metadata={"help": help, "bounds": given, "ignored": ignored})
+    known = {"help": help, "bounds": given, "ignored": ignored, "instead_of": instead_of}
+    return field(default=default, metadata=known)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Declaration:
     help: str
     bounds: Mapping[str, float]
     ignored: bool
+    instead_of: str | None
 
     @property
     def key(self) -> str:

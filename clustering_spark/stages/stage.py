@@ -1,7 +1,12 @@
-"""Derive a pyspark.ml stage's Params, keywords, getters and setters from its Options class."""
+"""Derive a pyspark.ml stage's Params, keywords, getters and setters from its Options class.
+
+The underscored methods of `Params` are how PySpark has every subclass declare and set its
+parameters, and they are called here alone.
+"""
 
 import inspect
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, TypeVar
 
 from pyspark.ml.param import Param, Params
@@ -15,7 +20,10 @@ Keywords = ParamSpec("Keywords")
 
 
 class Stage(Params, Generic[Declared]):
-    """Subclass it as `class X(Stage[XOptions], options=XOptions)`."""
+    """Subclass it as `class X(Stage[XOptions], options=XOptions)`.
+
+    In the subclass's docstring, the word "parameters" in braces becomes the list of them.
+    """
 
     _options_class: ClassVar[type[Any]]
 
@@ -29,6 +37,10 @@ class Stage(Params, Generic[Declared]):
             title = name[0].upper() + name[1:]
             setattr(cls, f"get{title}", _getter(declared))
             setattr(cls, f"set{title}", _setter(declared))
+        if cls.__doc__:
+            cls.__doc__ = inspect.cleandoc(cls.__doc__).replace(
+                "{parameters}", _documented(options)
+            )
 
     def __init__(self, **values: Any) -> None:
         super().__init__()
@@ -64,6 +76,16 @@ class Stage(Params, Generic[Declared]):
         source._copyValues(self)
         return self
 
+    def _param_values(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """By name, the values that were set, and the defaults."""
+        given = {param.name: value for param, value in self._paramMap.items()}
+        return given, {param.name: value for param, value in self._defaultParamMap.items()}
+
+    def _become(self: S, uid: str, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> S:
+        self._resetUid(uid)
+        self._setDefault(**defaults)
+        return self.setParams(**given)
+
 
 def keywords(options: Callable[Keywords, Any]) -> Callable[Concatenate[Any, Keywords], None]:
     """An `__init__` whose keywords editors, mypy and `help` take from the Options class."""
@@ -93,3 +115,11 @@ def _setter(declared: Declaration) -> Callable[[S, Any], S]:
 
     set_to.__doc__ = declared.help
     return set_to
+
+
+def _documented(options: type[Options]) -> str:
+    lines = ["Parameters", "----------"]
+    for name, declared in declarations(options).items():
+        lines.append(f"{name} : {declared.expected}, default={declared.default!r}")
+        lines.append(textwrap.indent(textwrap.fill(declared.help, 84), "    "))
+    return "\n".join(lines)

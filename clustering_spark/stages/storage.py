@@ -1,4 +1,4 @@
-"""The one writer and one reader of every stage: JSON and Parquet, with a format version.
+"""The one stored form of every stage: JSON and Parquet, with a format version. Needs no Spark.
 
 metadata/part-00000   one line of JSON, in the form that pyspark.ml's pipelines look for
 data/NAME.parquet     an array, flattened into the column "value"; the JSON has its shape
@@ -7,49 +7,108 @@ data/NAME.parquet     an array, flattened into the column "value"; the JSON has 
 import json
 import time
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from py4j.protocol import Py4JJavaError
-from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+from scipy import sparse
 
+from clustering_spark.core.rows import Features
 from clustering_spark.engine.files import Location
 from clustering_spark.engine.runner import State as State
-from clustering_spark.engine.spark.files import locate
-from clustering_spark.errors import InputError
-from clustering_spark.stages.stage import Declared, Stage
+from clustering_spark.errors import InputError, StorageError
 
+# The newest that this release reads. A stage is written in the oldest that holds it.
 FORMAT_VERSION = 1
+PIPELINE = "pyspark.ml.pipeline.PipelineModel"
 _METADATA = "metadata/part-00000"
 
-T = TypeVar("T", bound="Stored[Any]")
+
+@dataclass(frozen=True)
+class SavedStage:
+    class_name: str
+    uid: str
+    given: Mapping[str, Any]
+    defaults: Mapping[str, Any]
+    state: State
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {name: v for name, v in {**self.defaults, **self.given}.items() if v is not None}
 
 
-class Stored(Stage[Declared], MLWritable, MLReadable[Any]):
-    """A stage that can be saved. One with more than parameters overrides the private methods."""
+def write_stage(stage: SavedStage, version: int, spark_version: str, folder: Location) -> None:
+    state = write_arrays(folder / "data", stage.state)
+    _write_metadata(stage, spark_version, folder, formatVersion=version, state=state)
 
-    def write(self) -> MLWriter:
-        return _Writer(self)
 
-    @classmethod
-    def read(cls: type[T]) -> "MLReader[T]":
-        return _Reader(cls)
+def write_pipeline(uids: Sequence[str], spark_version: str, folder: Location) -> list[Location]:
+    """What `PipelineModel.save` writes of itself, without Spark. Gives the stages' folders."""
+    params = {"stageUids": list(uids), "language": "Python"}
+    pipeline = SavedStage(PIPELINE, f"PipelineModel_{uids[-1]}", params, {}, {})
+    _write_metadata(pipeline, spark_version, folder)
+    return _stage_folders(uids, folder)
 
-    def _state(self) -> State:
-        return {}
 
-    def _save_tables(self, folder: Location) -> None:
-        """Write whatever is too large for `_state` under `folder`."""
+def read_metadata(folder: Location) -> dict[str, Any] | None:
+    """That of any saved pyspark.ml stage; None if the folder holds none."""
+    if not (folder.is_folder() and (folder / "metadata").is_folder()):
+        return None
+    # Spark 4 gives its own a longer name.
+    parts = [file for file in (folder / "metadata").children() if file.name.startswith("part-")]
+    with unless_damaged(f"The model in {folder}"):
+        metadata = json.loads(b"".join(part.read_bytes() for part in parts))
+        return {**metadata, "class": str(metadata["class"])}
 
-    @classmethod
-    def _restore(cls: type[T], state: State, folder: Location) -> T:
-        """A stage from its state. Its parameters are set afterwards."""
-        return cls(**state)
+
+def read_stage(folder: Location, class_name: str | None = None) -> SavedStage:
+    """With `class_name`, a stage of any other class is refused."""
+    if (metadata := read_metadata(folder)) is None:
+        what = (class_name or "model").rpartition(".")[2]
+        raise InputError(f"{folder} holds no {what} saved by clustering-spark. Check the path.")
+    if class_name not in (None, metadata["class"]):
+        raise InputError(f"{folder} holds a {metadata['class']}, not a {class_name}.")
+    with unless_damaged(what := f"The model in {folder}"):
+        check_version(what, metadata["formatVersion"], FORMAT_VERSION)
+        known = (metadata[key] for key in ("class", "uid", "paramMap", "defaultParamMap"))
+        return SavedStage(*known, state=read_arrays(folder / "data", metadata["state"]))  # type: ignore[misc]
+
+
+def stages_in(folder: Location) -> list[tuple[str, Location]]:
+    """The class and folder of a saved stage, or of each stage of a saved pipeline, in order."""
+    if (metadata := read_metadata(folder)) is None:
+        raise InputError(
+            f"{folder} holds no saved model. Check the path, or restore it from a copy."
+        )
+    if metadata["class"] not in (PIPELINE, "org.apache.spark.ml.PipelineModel"):
+        return [(metadata["class"], folder)]
+    with unless_damaged(f"The pipeline in {folder}"):
+        folders = _stage_folders(metadata["paramMap"]["stageUids"], folder)
+    return [stage for each in folders for stage in stages_in(each)]
+
+
+def replace_folder(target: Location, write: Callable[[Location], None]) -> None:
+    """Whatever is there stays until the new copy is whole; `write` may even read from it."""
+    token = uuid.uuid4().hex[:8]
+    fresh, old = (target.parent / f"{target.name}.{role}-{token}" for role in ("new", "old"))
+    try:
+        write(fresh)
+        if target.exists():
+            target.move_to(old)
+        fresh.move_to(target)
+    except BaseException:
+        # If storage is still failing, both copies stay beside the target.
+        with suppress(StorageError):
+            if old.exists() and not target.exists():
+                old.move_to(target)
+            if not old.exists():
+                fresh.delete()
+        raise
+    old.delete()
 
 
 def write_table(table: pa.Table, file: Location) -> None:
@@ -81,16 +140,25 @@ def read_arrays(folder: Location, index: Mapping[str, Any]) -> State:
     return state
 
 
+def pack_sparse(x: Features, keys: Sequence[str]) -> State:
+    """A sparse matrix as three arrays under these keys: its values, columns and rows' starts."""
+    return dict(zip(keys, (x.data, x.indices, x.indptr), strict=True))
+
+
+def unpack_sparse(state: State, keys: Sequence[str], shape: Sequence[int]) -> Features:
+    return sparse.csr_array(tuple(state[key] for key in keys), shape=tuple(shape))
+
+
 @contextmanager
 def unless_damaged(
     what: str, remedy: str = "Restore it from a copy, or fit it again."
 ) -> Iterator[None]:
-    """Whatever the `with` block cannot make sense of is damage to the files that it reads."""
+    """Whatever the `with` block has read and cannot make sense of is damage to the files."""
     try:
         yield
-    except InputError:
+    except (InputError, StorageError):
         raise
-    except (ValueError, KeyError, TypeError, AttributeError, OSError, Py4JJavaError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, OSError) as error:
         raise InputError(f"{what} is damaged. {remedy}") from error
 
 
@@ -102,68 +170,19 @@ def check_version(what: str, version: int, newest: int) -> None:
         )
 
 
-def _public_name(stage: type) -> str:
-    """The name by which pipelines find the class, which holds wherever its file moves."""
-    ours = stage.__module__.startswith("clustering_spark.")
-    return f"{'clustering_spark' if ours else stage.__module__}.{stage.__name__}"
+def _write_metadata(stage: SavedStage, spark_version: str, folder: Location, **more: Any) -> None:
+    metadata = {
+        "class": stage.class_name,
+        "timestamp": int(time.time() * 1000),
+        "sparkVersion": spark_version,
+        "uid": stage.uid,
+        "paramMap": stage.given,
+        "defaultParamMap": stage.defaults,
+        **more,
+    }
+    (folder / _METADATA).write_bytes(json.dumps(metadata).encode())
 
 
-class _Writer(MLWriter):
-    def __init__(self, stage: Stored[Any]) -> None:
-        super().__init__()
-        self._stage = stage
-
-    def save(self, path: str | Path) -> None:
-        target = locate(self.sparkSession, path)
-        if target.exists() and not self.shouldOverwrite:
-            raise InputError(f"{path} already exists. Replace it with write().overwrite().save().")
-        # Whatever is there stays until the new copy is whole; the model may even read from it.
-        token = uuid.uuid4().hex[:8]
-        fresh, old = (target.parent / f"{target.name}.{role}-{token}" for role in ("new", "old"))
-        try:
-            self._write(fresh)
-        except BaseException:
-            fresh.delete()
-            raise
-        if target.exists():
-            target.move_to(old)
-        fresh.move_to(target)
-        old.delete()
-
-    def _write(self, folder: Location) -> None:
-        stage = self._stage
-        stage._save_tables(folder)
-        metadata = {
-            "class": _public_name(type(stage)),
-            "formatVersion": FORMAT_VERSION,
-            "timestamp": int(time.time() * 1000),
-            "sparkVersion": self.sparkSession.version,
-            "uid": stage.uid,
-            "paramMap": {param.name: value for param, value in stage._paramMap.items()},
-            "defaultParamMap": {p.name: value for p, value in stage._defaultParamMap.items()},
-            "state": write_arrays(folder / "data", stage._state()),
-        }
-        (folder / _METADATA).write_bytes(json.dumps(metadata).encode())
-
-
-class _Reader(MLReader[T]):
-    def __init__(self, stage_class: type[T]) -> None:
-        super().__init__()
-        self._class = stage_class
-
-    def load(self, path: str | Path) -> T:
-        folder = locate(self.sparkSession, path)
-        name = self._class.__name__
-        if not (folder / _METADATA).exists():
-            raise InputError(f"{path} holds no {name} saved by clustering-spark. Check the path.")
-        with unless_damaged(f"The {name} in {path}"):
-            return self._read(folder, json.loads((folder / _METADATA).read_bytes()))
-
-    def _read(self, folder: Location, metadata: dict[str, Any]) -> T:
-        if metadata["class"] != (wanted := _public_name(self._class)):
-            raise InputError(f"{folder} holds a {metadata['class']}, not a {wanted}.")
-        check_version(f"The model in {folder}", metadata["formatVersion"], FORMAT_VERSION)
-        stage = self._class._restore(read_arrays(folder / "data", metadata["state"]), folder)
-        stage._resetUid(metadata["uid"])
-        stage._setDefault(**metadata["defaultParamMap"])
-        return stage.setParams(**metadata["paramMap"])
+def _stage_folders(uids: Sequence[str], pipeline: Location) -> list[Location]:
+    digits = len(str(len(uids)))
+    return [pipeline / f"stages/{at:0{digits}}_{uid}" for at, uid in enumerate(uids)]

@@ -125,7 +125,9 @@ def test_predict_refuses_what_does_not_fit_the_model(job, fitted, tmp_path):
     table = people(20)
     assert '"age"' in job("predict", table.drop(columns="age"), "--model", fitted, status=2)
     assert '"age"' in (tmp_path / "out.failed.log").read_text()
-    assert "agglomerative" in job("predict", table, "--model", fitted, "--k", 2, status=2)
+    assert "--k does not apply to a kmeans model" in job(
+        "predict", table, "--model", fitted, "--k", 2, status=2
+    )
     assert "holds no model" in job("predict", table, "--model", tmp_path, status=2)
     copy = shutil.copytree(fitted, tmp_path / "copy")
     for text, said in (('{"format_version": 2}', "Upgrade"), ('{"format_ver', "damaged")):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from clustering_spark.app.commands import COMMANDS
+from clustering_spark.app.commands import commands
 from clustering_spark.app.main import run
 from clustering_spark.app.options import parse, with_flags
 from clustering_spark.errors import InputError
@@ -104,11 +104,11 @@ def test_errors_do_not_repeat_what_may_be_a_password(flags, capsys):
 
 
 def test_messages_speak_of_flags_but_leave_the_users_names():
-    message = with_flags('Column "maxK" in a/maxK is odd. Raise maxK.', COMMANDS["kmeans"])
+    message = with_flags('Column "maxK" in a/maxK is odd. Raise maxK.', commands()["kmeans"])
     assert message == 'Column "maxK" in a/maxK is odd. Raise --max-k.'
 
 
-@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+@pytest.mark.parametrize("command", commands().values(), ids=commands())
 def test_help_lists_every_option_that_does_something(command, capsys):
     assert run([command.name, "--help"]) == 0
     shown = capsys.readouterr().out

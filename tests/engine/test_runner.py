@@ -38,5 +38,5 @@ def test_a_resumed_fit_repeats_no_work_and_ends_the_same(fit, options):
         whole = fit(rows, options)
     with checkpointing(Store(first.offered[3])), watching(seen.append):
         resumed = fit(rows, options)
-    assert resumed.facts == whole.facts
+    assert resumed.summary.describe() == whole.summary.describe()
     assert [(step.stage, step.done) for step in seen] == [("Iteration", n) for n in (3, 4, 5)]

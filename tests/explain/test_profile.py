@@ -11,13 +11,13 @@ from clustering_spark.core.rows import Block, dense
 from clustering_spark.core.statistics import merge_all
 from clustering_spark.explain.drawn import Drawn
 from clustering_spark.explain.places import Places
-from clustering_spark.explain.profile import Plan, Profile, profile_batch
+from clustering_spark.explain.profile import Profile, ProfilePlan, profile_batch
 
 
 def profile(x, groups, w=None, parts=1, capacity=10_000):
     count = groups.max() + 3
     sizes = np.maximum(np.bincount(groups, minlength=count), 1)
-    plan = Plan(x.shape[1], 1 + sizes.mean() / sizes, capacity, 0, False)
+    plan = ProfilePlan(x.shape[1], 1 + sizes.mean() / sizes, capacity, 0, False)
     rows = Block(x, np.ones(len(groups)) if w is None else w)
     pieces = np.array_split(np.arange(len(groups)), parts)
     return merge_all(Profile.of(rows.take(at), groups[at], plan) for at in pieces)
@@ -60,7 +60,7 @@ def test_a_row_that_is_half_of_its_cluster_is_half_of_the_sample():
 
 
 def test_batches_merge_and_may_be_null():
-    plan = Plan(2, np.ones(4), 10, 0, False)
+    plan = ProfilePlan(2, np.ones(4), 10, 0, False)
 
     def of(values, ids):
         columns = [

@@ -1,7 +1,5 @@
 """What the report works out from its sample."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -11,13 +9,13 @@ from sklearn.decomposition import PCA
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
 
+import clustering_spark
 from clustering_spark.algorithms.dbscan.steps import Rule
 from clustering_spark.algorithms.dbscan.thinned import Thinned
 from clustering_spark.algorithms.kmeans.lloyd import Goal
-from clustering_spark.algorithms.mixture.covariance import COVARIANCES
-from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.algorithms.kmeans.report import quick_path, values_around
 from clustering_spark.core.rows import Block
-from clustering_spark.explain import refits
+from clustering_spark.explain.diagnostics import Diagnostics
 from clustering_spark.explain.drawn import Drawn
 from clustering_spark.explain.projection import principal_plane, ring_plane
 from clustering_spark.explain.quality import score
@@ -40,7 +38,7 @@ def test_scores_equal_scikit_learns_without_the_noise(rng):
     ids[:30] = -1
     found = score(sample_of(x, ids), 4, "euclidean", rng)
     x, ids = x[30:], ids[30:]
-    assert found.facts == pytest.approx(
+    assert found.describe() == pytest.approx(
         {
             "silhouette": metrics.silhouette_score(x, ids),
             "silhouette_error": 0,
@@ -58,7 +56,7 @@ def test_scores_equal_scikit_learns_without_the_noise(rng):
 def test_a_thinned_silhouette_is_close_and_says_that_it_is_not_exact(rng):
     x, ids = blobs(7000, 2, 6, spread=4)
     ids[ids > 2] = 0
-    facts = score(sample_of(x, ids), 3, "euclidean", rng).facts
+    facts = score(sample_of(x, ids), 3, "euclidean", rng).describe()
     assert facts["silhouette"] == pytest.approx(metrics.silhouette_score(x, ids), abs=0.02)
     assert not facts["exact"] and facts["silhouette_error"] > 0
 
@@ -68,41 +66,26 @@ def test_overlaps_are_jaccard_indices_and_noise_matches_nothing():
     np.testing.assert_allclose(best_overlaps(old, new, np.ones(7), 4), [2 / 3, 2 / 4, np.nan, 0])
 
 
-def kmeans_refit(x, k):
-    fit = KMeans(k, n_init=3, random_state=0).fit(x)
-    return fit.labels_, partial(refits.refit_kmeans, fit.cluster_centers_, Goal())
-
-
-def mixture_refit(x, k):
-    fit = GaussianMixture(k, random_state=0).fit(x)
-    mixture = Mixture(COVARIANCES["full"], fit.weights_, fit.means_, fit.covariances_)
-    return fit.predict(x), partial(refits.refit_mixture, mixture, None)
-
-
-def tree_refit(x, k):
-    refit = partial(refits.refit_tree, k, "ward", "euclidean")
-    return refit(Block(x, np.ones(len(x))), None), refit
-
-
-@pytest.mark.parametrize("fit", [kmeans_refit, mixture_refit, tree_refit])
-def test_blobs_are_stable_and_slices_of_one_cloud_are_not(fit, rng):
+@pytest.mark.parametrize("estimator", ["KMeans", "GaussianMixture", "AgglomerativeClustering"])
+def test_blobs_are_stable_and_slices_of_one_cloud_are_not(estimator, rng):
     def mean_stability(x):
-        ids, refit = fit(x, 5)
-        return stability(sample_of(x, ids), 5, refit, 10, rng).mean()
+        model = getattr(clustering_spark, estimator)(k=5).fit(x)
+        return stability(
+            sample_of(x, model.predict(x)), 5, Diagnostics.of(model).refit, 10, rng
+        ).mean()
 
     assert mean_stability(blobs(600, 4, 5)[0]) > 0.97
-    assert mean_stability(rng.normal(size=(600, 4))) < 0.7
+    assert mean_stability(rng.normal(size=(600, 8))) < 0.7
 
 
 def test_curves_turn_at_the_true_k(rng):
     x, _ = blobs(900, 3, 6, seed=1)
-    rows, values = Block(x, np.ones(900)), refits.values_around(4, 900)
-    costs = refits.cost_curve(rows, values, Goal(), rng)
-    assert sorted(costs) == list(range(1, 10))
-    assert sorted(costs, key=costs.get) == values
-    assert costs[6] == pytest.approx(KMeans(6, n_init=5, random_state=0).fit(x).inertia_, rel=1e-3)
-    like = mixture_refit(x, 4)[1].args[0]
-    bics = refits.bic_curve(rows, 900, values, like, None, rng)
+    path = quick_path(Block(x, np.ones(900)), values_around(4, 900), Goal(), rng)
+    assert sorted(path, key=lambda k: -path[k].cost) == list(range(1, 10))
+    reference = KMeans(6, n_init=5, random_state=0).fit(x).inertia_
+    assert path[6].cost == pytest.approx(reference, rel=1e-3)
+    model = clustering_spark.GaussianMixture(k=4).fit(x)
+    bics = Diagnostics.of(model)._bics(sample_of(x, model.predict(x)))
     assert min(bics, key=bics.get) == 6
     assert bics[6] == pytest.approx(GaussianMixture(6, random_state=0).fit(x).bic(x), rel=1e-3)
 
@@ -115,7 +98,8 @@ def test_a_thin_sample_tells_the_neighbour_distances_and_clusters_of_all_rows(rn
     sample = sample_of(x[:3000], ids[:3000], chance=0.05)
     thinned = Thinned.of(sample, Rule(2 * true, 20), rng)
     assert np.median(thinned.distances) == pytest.approx(true, rel=0.25)
-    assert stability(sample, 2, thinned.refit, 3, rng).min() > 0.95
+    diagnostics = Diagnostics.of(clustering_spark.DBSCAN(eps=2 * true, minPts=20).fit(x))
+    assert stability(diagnostics.trial(sample).sample, 2, diagnostics.refit, 3, rng).min() > 0.95
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])

@@ -1,10 +1,12 @@
 """Agglomerative clustering: reduce the rows to weighted leaves, link those, and cut the tree."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
+from clustering_spark.algorithms.agglomerative.fitted import (
+    AgglomerativeClusteringSummary,
+    CutTree,
+    Tree,
+)
 from clustering_spark.algorithms.agglomerative.linkage import Leaves, link
 from clustering_spark.algorithms.agglomerative.merges import cut
 from clustering_spark.algorithms.agglomerative.params import AgglomerativeOptions
@@ -12,34 +14,23 @@ from clustering_spark.algorithms.agglomerative.sites import arrange
 from clustering_spark.algorithms.agglomerative.suggest import suggest_cut
 from clustering_spark.algorithms.agglomerative.totals import Sectors, total_by_leaf
 from clustering_spark.algorithms.common import row_counts, too_few_rows
-from clustering_spark.algorithms.kmeans.model import Sensitivity
-from clustering_spark.algorithms.kmeans.seeding import make_rng
+from clustering_spark.algorithms.kmeans.sampling import Sensitivity
 from clustering_spark.core.groups import mean_by_label
 from clustering_spark.core.metrics import embed
 from clustering_spark.core.numbering import by_falling_size
-from clustering_spark.core.rows import Block, Features, Floats, Ints, is_sparse
+from clustering_spark.core.rows import Block, Features, Ints, is_sparse, row_bytes
+from clustering_spark.core.sample import make_rng
 from clustering_spark.engine.progress import report
+from clustering_spark.engine.rows import Rows
 from clustering_spark.engine.sampling import draw_sample
-from clustering_spark.engine.spark.blocks import Rows
 from clustering_spark.errors import InputError
-
-_SAMPLE_ROWS_A_LEAF = 5
-_LEAST_SAMPLE_ROWS = 2_000
+from clustering_spark.stages.fitted import Fit
 
 
-@dataclass(frozen=True)
-class Tree:
-    """A linkage matrix, and for each leaf its site, its rows' weight and their number."""
-
-    linkage: Floats
-    sites: Features
-    weights: Floats
-    counts: Ints
-    exact: bool
-
-
-def sample_size(options: AgglomerativeOptions) -> int:
-    return max(_LEAST_SAMPLE_ROWS, _SAMPLE_ROWS_A_LEAF * options.numLeaves)
+def fit_agglomerative(
+    rows: Rows, options: AgglomerativeOptions
+) -> Fit[CutTree, AgglomerativeClusteringSummary]:
+    return cut_tree(fit_tree(rows.cheapest(), options), options)
 
 
 def fit_tree(rows: Rows, options: AgglomerativeOptions) -> Tree:
@@ -61,7 +52,9 @@ def _summarise(rows: Rows, options: AgglomerativeOptions) -> tuple[Features, Lea
     outlined = options.linkage in ("single", "complete")
     sectors = Sectors.around(_choose_sites(rows, options), outlined, options.seed)
     report("Giving each row to its leaf")
-    totals = rows.map_reduce(total_by_leaf, sectors)
+    totals = rows.map_reduce(
+        total_by_leaf, sectors, int(options.numLeaves * row_bytes(sectors.sites.points))
+    )
     used, leaves = totals.leaves(sectors)
     counts = row_counts(rows.survey, totals.counts.astype(np.float64), sectors.sites.nearest)
     return sectors.sites.points[used], leaves, counts[used]
@@ -73,7 +66,7 @@ def _choose_sites(rows: Rows, options: AgglomerativeOptions) -> Features:
     if not sample.is_complete:
         report("Drawing a sample")
         importance = Sensitivity.of(sample.block, options.numLeaves, make_rng(options.seed))
-        sample = draw_sample(rows, sample_size(options), options.seed, importance)
+        sample = draw_sample(rows, options.sample_rows, options.seed, importance)
     report("Placing the leaves")
     x, order = arrange(sample.x)
     count = min(options.numLeaves, len(order))
@@ -85,30 +78,36 @@ def _choose_sites(rows: Rows, options: AgglomerativeOptions) -> Features:
     return arrange(means if options.metric == "euclidean" else embed(means, "cosine"))[0]
 
 
-def cut_tree(tree: Tree, options: AgglomerativeOptions) -> tuple[Ints, dict[str, Any]]:
-    """Each leaf's cluster, and the facts for a summary."""
+def cut_tree(
+    tree: Tree, options: AgglomerativeOptions
+) -> Fit[CutTree, AgglomerativeClusteringSummary]:
     heights, size = tree.linkage[:, 2], len(tree.counts)
-    facts: dict[str, Any] = {"exact": tree.exact, "leaves": size, "warnings": []}
+    choice, warnings = None, []
     if options.distanceThreshold is not None:
         k = 1 + int(np.count_nonzero(heights > options.distanceThreshold))
     elif options.k == "auto":
         leaves = Block(tree.sites, tree.weights)
         choice = suggest_cut(tree.linkage, leaves, int(tree.counts.sum()), options)
-        facts.update(choice.describe(), warnings=choice.warnings)
-        k = int(choice.ranking[0])
+        k, warnings = int(choice.ranking[0]), choice.warnings
     else:
         assert options.k
         if not tree.exact:
             _check_k(options)
         k = min(options.k, size)
         if k < options.k:
-            facts["warnings"].append(_too_few_leaves(tree, options.k))
+            warnings.append(_too_few_leaves(tree, options.k))
     if not tree.exact:
-        facts["warnings"] += _approximation_warnings(tree, k)
+        warnings += _approximation_warnings(tree, k)
     clusters = _number(tree, cut(tree.linkage, k), k)
-    facts["sizes"] = np.bincount(clusters, tree.counts).astype(np.int64).tolist()
-    facts["height"] = float(heights[-k]) if k < size else 0.0
-    return clusters, facts
+    summary = AgglomerativeClusteringSummary(
+        clusterSizes=np.bincount(clusters, tree.counts).astype(np.int64).tolist(),
+        warnings=warnings,
+        chosen=choice,
+        isExact=tree.exact,
+        numLeaves=size,
+        height=float(heights[-k]) if k < size else 0.0,
+    )
+    return Fit(CutTree(tree, clusters, options.metric), summary)
 
 
 def _check_k(options: AgglomerativeOptions) -> None:

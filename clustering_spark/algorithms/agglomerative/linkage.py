@@ -44,10 +44,10 @@ def _ward(leaves: Leaves) -> Merges:
     if not is_sparse(leaves.means):
         return ward_linkage(leaves.means, leaves.weights)
     # The means of wide sparse rows would fill up, and outgrow the distances between them.
-    pairs, lightness = Pairs(leaves.means, leaves.means), 1 / leaves.weights
+    pairs, inverse_weight = Pairs(leaves.means, leaves.means), 1 / leaves.weights
 
     def distances(band: slice) -> Floats:
-        both = lightness[band, None] + lightness[: band.stop]
+        both = inverse_weight[band, None] + inverse_weight[: band.stop]
         return pairs.distances(band, band.stop) * np.sqrt(2 / both)
 
     return chain_linkage(pairs.bands(), distances, leaves.weights, "ward")

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clustering_spark.core.jit import jit_tight
 from clustering_spark.core.rows import Floats, Ints
+from clustering_spark.core.union_find import find, unite
 
 
 class Merges(NamedTuple):
@@ -21,21 +23,24 @@ class Merges(NamedTuple):
 def linkage_matrix(merges: Merges) -> Floats:
     """(n - 1, 4): two node ids, their height and their number of leaves, by rising height."""
     order = np.argsort(merges.heights, kind="stable")
+    left, right = (side[order].astype(np.int64) for side in (merges.left, merges.right))
     size = len(order) + 1
-    parent, leaves, rows = list(range(2 * size - 1)), [1] * size, []
+    linkage = np.empty((size - 1, 4))
+    linkage[:, 2] = merges.heights[order]
+    _name_nodes(left, right, np.arange(size), np.arange(size), np.ones(2 * size - 1), linkage)
+    return linkage
 
-    def root(node: int) -> int:
-        while parent[node] != node:
-            parent[node] = parent[parent[node]]
-            node = parent[node]
-        return node
 
-    for left, right, height in zip(*(part[order].tolist() for part in merges), strict=True):
-        a, b = root(left), root(right)
-        parent[a] = parent[b] = len(leaves)
-        leaves.append(leaves[a] + leaves[b])
-        rows.append((min(a, b), max(a, b), height, leaves[-1]))
-    return np.array(rows, dtype=np.float64).reshape(-1, 4)
+@jit_tight
+def _name_nodes(
+    left: Ints, right: Ints, parent: Ints, node_of_root: Ints, leaves: Floats, linkage: Floats
+) -> None:
+    for i in range(len(left)):
+        a, b = node_of_root[find(parent, left[i])], node_of_root[find(parent, right[i])]
+        unite(parent, left[i], right[i])
+        node = len(parent) + i
+        node_of_root[find(parent, left[i])], leaves[node] = node, leaves[a] + leaves[b]
+        linkage[i, 0], linkage[i, 1], linkage[i, 3] = min(a, b), max(a, b), leaves[node]
 
 
 def cut(linkage: Floats, k: int) -> Ints:

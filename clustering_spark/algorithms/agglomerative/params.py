@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clustering_spark.errors import InputError
-from clustering_spark.stages.declare import Auto, option
+from clustering_spark.stages.declare import Auto, Options, option
 from clustering_spark.stages.metrics import Metric
 from clustering_spark.stages.params import AutoKOptions, ClusterOptions
+
+_SAMPLE_ROWS_A_LEAF = 5
+_LEAST_SAMPLE_ROWS = 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +21,7 @@ class AgglomerativeOptions(AutoKOptions, ClusterOptions):
         None,
         "In place of k, keep every merge up to this height. In kilometres for haversine.",
         at_least=0,
+        instead_of="k",
     )
     linkage: Literal["ward", "single", "complete", "average"] = option(
         "ward",
@@ -38,6 +42,23 @@ class AgglomerativeOptions(AutoKOptions, ClusterOptions):
     def distance(self) -> str:
         return self.metric
 
+    @property
+    def measures_lengths(self) -> bool:
+        return self.distanceThreshold is not None
+
+    @property
+    def keeps_units(self) -> bool:
+        return super().keeps_units or self.measures_lengths
+
+    @property
+    def sample_rows(self) -> int:
+        """Of the sample in which the leaves are placed."""
+        return max(_LEAST_SAMPLE_ROWS, _SAMPLE_ROWS_A_LEAF * self.numLeaves)
+
+    @property
+    def collect_rows(self) -> int:
+        return max(self.maxExactRows, self.sample_rows)
+
     def validate(self) -> None:
         super().validate()
         if self.k is not None and self.distanceThreshold is not None:
@@ -55,3 +76,20 @@ class AgglomerativeOptions(AutoKOptions, ClusterOptions):
                 f'Ward linkage needs the euclidean metric, not {self.metric}. Use linkage "average"'
                 f', "complete" or "single" with {self.metric}.'
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutOptions(Options):
+    """Where `predict` cuts a saved tree, if not where the fit did."""
+
+    k: int | Auto | None = option(
+        None, "For an agglomerative model: cut its tree into this many clusters.", at_least=1
+    )
+    distanceThreshold: float | None = option(
+        None, "For an agglomerative model: cut its tree at this height.", at_least=0, instead_of="k"
+    )
+
+    def validate(self) -> None:
+        super().validate()
+        if self.k is not None and self.distanceThreshold is not None:
+            raise InputError("A tree is cut in one place. Give --k or --distance-threshold.")

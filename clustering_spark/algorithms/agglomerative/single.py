@@ -47,14 +47,14 @@ def _insert(
         for j in range(new):
             row_edges[j] = new * len(joins) + j
         for j in range(new):
-            later, reach, edge = joins[j], row[j], row_edges[j]
-            if reach <= heights[j] and (reach < heights[j] or edge < edges[j]):
-                reach, heights[j] = heights[j], reach
+            later, distance, edge = joins[j], row[j], row_edges[j]
+            if distance <= heights[j] and (distance < heights[j] or edge < edges[j]):
+                distance, heights[j] = heights[j], distance
                 edge, edges[j] = edges[j], edge
                 joins[j] = new
             # No branch here: the processor could not predict it.
             rival, rival_edge = row[later], row_edges[later]
-            wins = (reach < rival) | ((reach == rival) & (edge < rival_edge))
-            row[later], row_edges[later] = min(reach, rival), edge if wins else rival_edge
+            wins = (distance < rival) | ((distance == rival) & (edge < rival_edge))
+            row[later], row_edges[later] = min(distance, rival), edge if wins else rival_edge
         for j in range(new):
             joins[j] = new if heights[j] > heights[joins[j]] else joins[j]

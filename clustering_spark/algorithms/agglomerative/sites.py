@@ -1,8 +1,5 @@
 """The points that stand for the leaves: a row belongs to the leaf whose site is nearest."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -27,15 +24,6 @@ class Sites:
         pairs = Pairs(sparse.csr_array(x), self.points)
         parts = [pairs.distances(band).argmin(axis=1) for band in pairs.bands()]
         return np.concatenate([np.empty(0, dtype=np.int64), *parts])
-
-
-@dataclass(frozen=True)
-class LeafLabeller:
-    sites: Sites
-    clusters: Ints  # Of each leaf.
-
-    def __call__(self, x: Features) -> dict[str, Any]:
-        return {"prediction": self.clusters[self.sites.nearest(x)]}
 
 
 def arrange(x: Features) -> tuple[Features, Ints]:

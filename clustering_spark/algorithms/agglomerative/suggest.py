@@ -5,12 +5,12 @@ import numpy as np
 from clustering_spark.algorithms.agglomerative.linkage import Leaves, link
 from clustering_spark.algorithms.agglomerative.merges import cut, top_nodes
 from clustering_spark.algorithms.agglomerative.params import AgglomerativeOptions
-from clustering_spark.algorithms.kmeans.seeding import make_rng
 from clustering_spark.core.choice import Choice
 from clustering_spark.core.groups import mean_by_label
 from clustering_spark.core.metrics import to_chord
 from clustering_spark.core.pairs import Pairs
 from clustering_spark.core.rows import Block, Floats, dense
+from clustering_spark.core.sample import make_rng
 
 _LARGEST_GAP = 1e6
 _LEAST_SIDE = 10

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from clustering_spark.algorithms.agglomerative.linkage import Leaves
 from clustering_spark.algorithms.agglomerative.sites import Sites
-from clustering_spark.algorithms.kmeans.seeding import make_rng
 from clustering_spark.core.groups import sum_by_label, total_by_label
 from clustering_spark.core.rows import (
     Block,
@@ -23,6 +22,7 @@ from clustering_spark.core.rows import (
     squared_norms,
     stack,
 )
+from clustering_spark.core.sample import make_rng
 from clustering_spark.core.statistics import merge_all
 
 _SECTORS = (3, 32)  # At least, and at most.
@@ -51,15 +51,15 @@ class Rim(NamedTuple):
 
     x: Features
     sectors: Ints
-    reach: Floats
+    radius: Floats
 
     def farthest(self) -> "Rim":
         """Only the farthest row of each sector, by rising sector."""
         most = np.zeros(self.sectors.max(initial=0) + 1)
-        np.maximum.at(most, self.sectors, self.reach)
-        tied = np.flatnonzero(self.reach == most[self.sectors])
+        np.maximum.at(most, self.sectors, self.radius)
+        tied = np.flatnonzero(self.radius == most[self.sectors])
         kept = tied[np.unique(self.sectors[tied], return_index=True)[1]]
-        return Rim(self.x[kept], self.sectors[kept], self.reach[kept])
+        return Rim(self.x[kept], self.sectors[kept], self.radius[kept])
 
 
 class LeafTotals(NamedTuple):
@@ -73,7 +73,7 @@ class LeafTotals(NamedTuple):
 
     def merge(self, other: "LeafTotals") -> "LeafTotals":
         a, b = self.rim, other.rim
-        rim = Rim(stack([a.x, b.x]), np.append(a.sectors, b.sectors), np.append(a.reach, b.reach))
+        rim = Rim(stack([a.x, b.x]), np.append(a.sectors, b.sectors), np.append(a.radius, b.radius))
         return LeafTotals(
             self.counts + other.counts,
             self.weights + other.weights,
@@ -131,8 +131,8 @@ def _rim(x: Features, labels: Ints, projections: Floats, squares: Floats) -> Rim
         return Rim(x[:0], labels[:0], squares[:0])
     sectors = projections.argmax(axis=1)
     # The projection settles ties in distance, which the order of the rows must not.
-    reach = np.sqrt(squares) + 1e-6 * projections[:, 0]
-    return Rim(x, labels.astype(np.int64) * projections.shape[1] + sectors, reach).farthest()
+    radius = np.sqrt(squares) + 1e-6 * projections[:, 0]
+    return Rim(x, labels.astype(np.int64) * projections.shape[1] + sectors, radius).farthest()
 
 
 def _settled(sums: Features) -> Features:

@@ -18,14 +18,14 @@ _QUERIES, _TARGETS = 128, 256
 _SEARCHES_A_MERGE = 8
 
 
-class _Clusters(NamedTuple):
+class _WardClusters(NamedTuple):
     """A mean is one of the cluster's rows, `anchors`, plus `offsets`: precise far from zero too."""
 
     anchors: Floats
     offsets: Floats
     centred: Floats  # the means about the middle of the data, for products
     norms: Floats  # their squared lengths less any rounding; infinite once merged away
-    lightness: Floats  # 1 / weight
+    inverse_weight: Floats  # 1 / weight
     nearest: Ints
     costs: Floats  # the rise in the sum of squares on merging with the nearest
     floors: Floats  # the cost of the merge that made the cluster
@@ -34,12 +34,12 @@ class _Clusters(NamedTuple):
 
 def ward_linkage(x: Floats, weights: Floats) -> Merges:
     origin, size = middle(x), len(x)
-    clusters = _Clusters(
+    clusters = _WardClusters(
         anchors=np.array(x, order="C"),
         offsets=np.zeros(x.shape),
         centred=np.ascontiguousarray(x - origin),
         norms=_safe_norms(x - origin),
-        lightness=1 / weights,
+        inverse_weight=1 / weights,
         nearest=np.full(size, _UNKNOWN),
         costs=np.zeros(size),
         floors=np.zeros(size),
@@ -65,7 +65,7 @@ def _safe_norms(centred: Floats) -> Floats:
     return squared_norms(centred) * (1 - 1e-15 * (centred.shape[1] + 16))
 
 
-def _worth_searching(clusters: _Clusters, budget: int) -> Ints:
+def _worth_searching(clusters: _WardClusters, budget: int) -> Ints:
     """Clusters with no known nearest; first those that end a chain of nearest neighbours."""
     live, known = np.isfinite(clusters.norms), clusters.nearest != _UNKNOWN
     waiting = np.flatnonzero(live & ~known)
@@ -79,7 +79,7 @@ def _worth_searching(clusters: _Clusters, budget: int) -> Ints:
     return waiting[np.argsort(claims[waiting], kind="stable")[:budget]]
 
 
-def _search(clusters: _Clusters, queries: Ints) -> None:
+def _search(clusters: _WardClusters, queries: Ints) -> None:
     def search(some: Ints) -> None:
         products = np.empty(len(some) * _TARGETS)
         _search_tiles(clusters, some, -2 * clusters.centred[some], products)
@@ -89,9 +89,9 @@ def _search(clusters: _Clusters, queries: Ints) -> None:
 
 
 @jit
-def _search_tiles(clusters: _Clusters, queries: Ints, doubled: Floats, scratch: Floats) -> None:
+def _search_tiles(clusters: _WardClusters, queries: Ints, doubled: Floats, scratch: Floats) -> None:
     """The product rules out nearly every cluster. The rest are measured by subtraction."""
-    anchors, offsets, centred, norms, lightness, nearest, costs, _, _ = clusters
+    anchors, offsets, centred, norms, inverse_weight, nearest, costs, _, _ = clusters
     tiles = (len(centred) + _TARGETS - 1) // _TARGETS
     for turn in range(tiles):
         # Leaves come sorted, so the queries' own tile gives a tight bound early.
@@ -99,25 +99,30 @@ def _search_tiles(clusters: _Clusters, queries: Ints, doubled: Floats, scratch: 
         size = min(_TARGETS, len(centred) - first)
         products = scratch[: len(queries) * size].reshape(len(queries), size)
         np.dot(doubled, centred[first : first + size].T, products)
-        tile_norms, tile_lightness = norms[first:], lightness[first:]
+        tile_norms, tile_inverse_weight = norms[first:], inverse_weight[first:]
         for q in range(len(queries)):
             i = queries[q]
             cost = costs[i]
-            limit = cost * lightness[i] - norms[i]
+            limit = cost * inverse_weight[i] - norms[i]
             hopeful = 0
             for t in range(size):
-                hopeful += products[q, t] + tile_norms[t] - cost * tile_lightness[t] <= limit
+                hopeful += products[q, t] + tile_norms[t] - cost * tile_inverse_weight[t] <= limit
             if hopeful == 0:
                 continue
             for t in range(size):
                 j = first + t
-                if j == i or not products[q, t] + tile_norms[t] - cost * tile_lightness[t] <= limit:
+                if (
+                    j == i
+                    or not products[q, t] + tile_norms[t] - cost * tile_inverse_weight[t] <= limit
+                ):
                     continue
-                found = _squared_gap(anchors, offsets, i, j) / (lightness[i] + lightness[j])
+                found = _squared_gap(anchors, offsets, i, j) / (
+                    inverse_weight[i] + inverse_weight[j]
+                )
                 # Both ends of a tie rank it alike, and evenly spaced rows pair off in one round.
                 if found < cost or (found == cost and i ^ j < i ^ nearest[i]):
                     nearest[i], costs[i], cost = j, found, found
-                    limit = cost * lightness[i] - norms[i]
+                    limit = cost * inverse_weight[i] - norms[i]
 
 
 @jit_tight
@@ -128,17 +133,17 @@ def _squared_gap(anchors: Floats, offsets: Floats, i: int, j: int) -> float:
     return total
 
 
-def _merge_mutual(clusters: _Clusters, origin: Floats) -> Merges:
-    anchors, offsets, centred, norms, lightness, nearest, costs, floors, leaves = clusters
+def _merge_mutual(clusters: _WardClusters, origin: Floats) -> Merges:
+    anchors, offsets, centred, norms, inverse_weight, nearest, costs, floors, leaves = clusters
     places = np.arange(len(nearest))
     kept = np.flatnonzero((nearest > places) & (nearest[nearest] == places))
     gone = nearest[kept]
-    share = lightness[kept] / (lightness[kept] + lightness[gone])
+    share = inverse_weight[kept] / (inverse_weight[kept] + inverse_weight[gone])
     step = (anchors[gone] - anchors[kept]) + (offsets[gone] - offsets[kept])
     offsets[kept] += share[:, None] * step
     centred[kept] = (anchors[kept] - origin) + offsets[kept]
     norms[kept], norms[gone] = _safe_norms(centred[kept]), np.inf
-    lightness[kept] = share * lightness[gone]
+    inverse_weight[kept] = share * inverse_weight[gone]
     # Rounding must not put a merge below those that made its parts.
     floors[kept] = np.maximum(costs[kept], np.maximum(floors[kept], floors[gone]))
     changed = np.zeros(len(nearest), dtype=np.bool_)
@@ -147,8 +152,8 @@ def _merge_mutual(clusters: _Clusters, origin: Floats) -> Merges:
     return Merges(leaves[kept], leaves[gone], np.sqrt(2 * floors[kept]))
 
 
-def _compact(clusters: _Clusters) -> _Clusters:
+def _compact(clusters: _WardClusters) -> _WardClusters:
     live = np.isfinite(clusters.norms)
     places = np.append(np.cumsum(live) - 1, _UNKNOWN)
     renumbered = clusters._replace(nearest=places[clusters.nearest])
-    return _Clusters._make(part[live] for part in renumbered)
+    return _WardClusters._make(part[live] for part in renumbered)

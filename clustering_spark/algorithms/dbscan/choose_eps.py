@@ -18,7 +18,7 @@ from clustering_spark.core.metrics import from_chord
 from clustering_spark.core.rows import Block, dense
 from clustering_spark.core.sample import Sample
 from clustering_spark.engine.progress import report
-from clustering_spark.engine.spark.blocks import Rows
+from clustering_spark.engine.rows import Rows
 
 _PROBES, _WIDE_PROBES = 4096, 1024
 _TRIAL_ROWS, _WIDE_TRIAL_ROWS = 16_384, 4096
@@ -35,13 +35,12 @@ class Curve(NamedTuple):
     def describe(self) -> dict[str, Any]:
         shares = np.arange(201) / 200
         distances = np.quantile(self.neighbours.core_distances(), shares)
-        curve = {
+        return {
             "min_pts": self.min_pts,
             "shares": shares.tolist(),
             "distances": from_chord(distances, self.metric).tolist(),
             "knee": as_eps(knee(self.neighbours), self.metric),
         }
-        return {"neighbor_distances": curve}
 
 
 def neighbour_curve(rows: Rows, options: DBSCANOptions) -> Curve:
@@ -52,17 +51,16 @@ def neighbour_curve(rows: Rows, options: DBSCANOptions) -> Curve:
     return Curve(neighbours, options.distance, options.minPts)
 
 
-def choose_eps(rows: Rows, options: DBSCANOptions) -> tuple[float, dict[str, Any]]:
-    """eps, and the evidence for the summary."""
-    curve, sample = neighbour_curve(rows, options), rows.survey.sample
+def choose_eps(rows: Rows, curve: Curve) -> Choice:
+    sample = rows.survey.sample
     report("Choosing eps")
     points = _first(sample, _how_many(rows, _TRIAL_ROWS, _WIDE_TRIAL_ROWS))
     start = own_start = knee(curve.neighbours)
     if not sample.is_complete or len(points.x) < len(sample):
         # A sample is sparser all over by one factor, so multiples of the knee carry over.
-        plan = points.x[: len(curve.neighbours.apart)], options.minPts
+        plan = points.x[: len(curve.neighbours.apart)], curve.min_pts
         own_start = knee(find_neighbours([Block(points.x, points.w)], plan))
-    trials = try_factors(points, own_start, options.minPts, curve.metric)
+    trials = try_factors(points, own_start, curve.min_pts, curve.metric)
     ranked = sorted(trials, key=lambda trial: -trial.score)
     scores = [
         {
@@ -73,8 +71,7 @@ def choose_eps(rows: Rows, options: DBSCANOptions) -> tuple[float, dict[str, Any
         for trial in trials
     ]
     ranking = [as_eps(start * trial.factor, curve.metric) for trial in ranked]
-    choice = Choice("eps", "stability near the knee", scores, ranking, ranked[0].is_clear)
-    return ranking[0], {**choice.describe(), **curve.describe(), "warnings": choice.warnings}
+    return Choice("eps", "stability near the knee", scores, ranking, ranked[0].is_clear)
 
 
 def _how_many(rows: Rows, narrow: int, wide: int) -> int:

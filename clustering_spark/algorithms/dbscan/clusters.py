@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from clustering_spark.algorithms.dbscan.tables import Cores, concatenate
 from clustering_spark.core.groups import total_by_label
 from clustering_spark.core.hashing import row_hashes, uniform
 from clustering_spark.core.rows import NOISE, Floats, Ints, Mask
+from clustering_spark.core.union_find import components
 
 _KEY_WIDTH = 4
 _REGION_SHIFT = 32
@@ -46,7 +46,7 @@ class Pieces(NamedTuple):
         return cls(ids, total_by_label(rows, places, len(ids)), np.zeros_like(ids), anchors)
 
 
-class Findings(NamedTuple):
+class RegionLinks(NamedTuple):
     pieces: Pieces
     links: Ints  # (m, 2) Pieces that are of one cluster.
 
@@ -58,15 +58,12 @@ class Numbering(NamedTuple):
     noise: int
 
     @classmethod
-    def of(cls, findings: Sequence[Findings]) -> "Numbering":
+    def of(cls, findings: Sequence[RegionLinks]) -> "Numbering":
         """Number the clusters by falling size, and ties by their least core point."""
-        from scipy.sparse.csgraph import connected_components  # Slow, and not for the workers.
-
         found = concatenate([region.pieces for region in findings])
         ids, places = np.unique(found.id, return_inverse=True)
-        a, b = np.searchsorted(ids, np.concatenate([region.links for region in findings])).T
-        graph = sparse.csr_matrix((np.ones(len(a)), (a, b)), shape=(len(ids), len(ids)))
-        _, group = connected_components(graph, directed=False)
+        links = np.concatenate([region.links for region in findings])
+        group = components(len(ids), np.searchsorted(ids, links))
         sizes = np.rint(np.bincount(group[places], found.rows)).astype(np.int64)
         order = np.lexsort([*least_by_group(found.anchor, group[places]).T[::-1], -sizes])
         order = order[order != group[0]]

@@ -2,10 +2,11 @@
 
 To label rows, the core points go into the same shuffle as extra rows, sorted to the front of
 their region. One UDF then reads a region's core points, and labels the rows that follow. The
-input is read once, needs no ids, and its other columns never leave the JVM.
+input is read once, needs no ids, and its other columns never leave the JVM. A sort then restores
+the rows' order, on which callers such as MLflow rely.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
@@ -13,106 +14,167 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from py4j.protocol import Py4JJavaError
 from pyspark import RDD, Broadcast, StorageLevel
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
+from clustering_spark.algorithms.dbscan.fitted import (
+    TABLE,
+    CorePoints,
+    DensityModel,
+    check_complete,
+    refuse_beyond_memory,
+)
 from clustering_spark.algorithms.dbscan.labelling import (
     CoreIndex,
     CoreLabeller,
-    Reach,
+    Neighborhood,
     RegionLabeller,
     pack,
     unpack,
 )
 from clustering_spark.algorithms.dbscan.regions import Regions
-from clustering_spark.algorithms.dbscan.spool import Spool
-from clustering_spark.algorithms.dbscan.tables import Cores, batches, take
+from clustering_spark.algorithms.dbscan.tables import Cores, batches, concatenate, take
 from clustering_spark.core.decode import Layout
 from clustering_spark.core.rows import NOISE, Features, dense
+from clustering_spark.engine.features import Labelling
 from clustering_spark.engine.files import Location, literal
-from clustering_spark.engine.spark.labelling import Labeller, label_column, stream_udf
+from clustering_spark.engine.spark.columns import features_column
+from clustering_spark.engine.spark.faults import storage_fault
+from clustering_spark.engine.spark.labelling import (
+    LABELS,
+    stream_udf,
+    struct_of,
+    with_labels,
+    with_outputs,
+)
+from clustering_spark.engine.spark.table import SparkTable
 from clustering_spark.engine.spark.tasks import label_batch
-from clustering_spark.errors import InputError
+from clustering_spark.engine.spool import Spool
+from clustering_spark.engine.table import Table, layout_of
+from clustering_spark.errors import InputError, StorageError
+from clustering_spark.stages.storage import State
 
 # Spark batches rows by count, thousands at a time, so a row must be small.
 _CHUNK_BYTES = 8 << 10
 _CHUNKS_A_BATCH = 1024
 _KEY, _CHUNK = "__clustering_spark_key", "__clustering_spark_cores"
-_LABELS = T.StructType().add("prediction", T.IntegerType()).add("is_core", T.BooleanType())
+_PLACE = "__clustering_spark_place"
+_LABELS = struct_of({"prediction": "int", "is_core": "boolean"})
+_REGION_KEYS = ("axes", "cuts", "children", "reach")
 
 
 class Shape(NamedTuple):
     """All that the driver knows of a table."""
 
     regions: Regions
-    reach: Reach
+    neighborhood: Neighborhood
     dim: int  # Of the embedded points.
     limit: int  # The most points that a task holds at once.
     tasks: int
 
 
-class CoreTable:
+class CoreTable(DensityModel):
     def __init__(self, cores: "RDD[Cores]", shape: Shape, *owned: "Broadcast[Any]") -> None:
         """Compute and cache `cores`, whose lineage holds the `owned` broadcasts."""
-        self.shape = shape
+        self.shape, self._owned = shape, owned
         self._cores = cores.persist(StorageLevel.MEMORY_AND_DISK)
-        self._router: Broadcast[Labeller] = cores.context.broadcast(RegionLabeller(shape.regions))
-        self._owned = (self._router, *owned)
+        self._router = RegionLabeller(shape.regions)
         try:
-            self.size = cores.map(lambda part: len(part.x)).sum()
+            sizes = cores.map(lambda part: (len(part.x), part.cluster.max(initial=NOISE))).collect()
         except BaseException:
-            self.unpersist()
+            self.release()
             raise
+        super().__init__(shape.neighborhood, sum(size for size, _ in sizes))
+        self._k = 1 + int(max((last for _, last in sizes), default=NOISE))
 
     @classmethod
-    def load(cls, spark: SparkSession, folder: Location, shape: Shape) -> "CoreTable":
+    def load(cls, state: State, folder: Location) -> "CoreTable":
         """Read it all now: saving a pipeline over its own path starts by deleting the files.
 
         Cached as an RDD, since a write to that path would also drop a DataFrame's cache.
         """
-        rows = spark.read.schema("cores binary").parquet(literal(folder)).rdd
-        return cls(rows.mapPartitions(partial(_unpack_rows, shape.dim)), shape)
+        if not (folder / TABLE).exists():
+            raise FileNotFoundError(TABLE)
+        regions = Regions(*(state[key] for key in _REGION_KEYS))
+        shape = Shape(regions, Neighborhood(state["eps"], state["metric"]), *state["shape"])
+        reader = SparkSession.builder.getOrCreate().read.schema("cores binary")
+        try:
+            rows = reader.parquet(literal(folder / TABLE)).rdd
+            table = cls(rows.mapPartitions(partial(_unpack_rows, shape.dim)), shape)
+        except Py4JJavaError as error:
+            if cause := storage_fault(error):
+                raise StorageError(f"Cannot read {folder / TABLE}: {cause}") from error
+            raise ValueError(TABLE) from error
+        try:
+            check_complete(table.size, state)
+        except ValueError:
+            table.release()
+            raise
+        return table
 
-    def save(self, spark: SparkSession, folder: Location) -> None:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle cannot hold what is on the executors, so it gets the points themselves."""
+        refuse_beyond_memory(self.size, self.dim)
+        parts = [unpack([], self.dim), *self._cores.toLocalIterator()]
+        return CorePoints, (concatenate(parts), self.neighborhood)
+
+    @property
+    def k(self) -> int:
+        return self._k
+
+    @property
+    def dim(self) -> int:
+        return self.shape.dim
+
+    def __call__(self, x: Features) -> dict[str, Any]:
+        """Label rows on the driver, at the cost of a job."""
+        found = self._cores.map(partial(_nearest_cores, dense(x), self.neighborhood)).collect()
+        return CorePoints(concatenate([unpack([], self.dim), *found]), self.neighborhood)(x)
+
+    def state(self) -> State:
+        regions, neighborhood, *sizes = self.shape
+        cuts = dict(zip(_REGION_KEYS, regions, strict=True))
+        return {**neighborhood._asdict(), **cuts, "shape": sizes, "points": self.size}
+
+    def save_tables(self, folder: Location) -> None:
         rows = self._cores.flatMap(lambda cores: zip(pack(cores, _CHUNK_BYTES)))
-        spark.createDataFrame(rows, "cores binary", verifySchema=False).write.parquet(str(folder))
+        frame = SparkSession.active().createDataFrame(rows, "cores binary", verifySchema=False)
+        frame.write.parquet(str(folder / TABLE))
 
-    def unpersist(self) -> None:
+    def release(self) -> None:
         self._cores.unpersist()
         for shared in self._owned:
             shared.unpersist()
 
-    def label_one(self, x: Features) -> dict[str, Any]:
-        """Label a single row on the driver, at the cost of a job."""
-        found = self._cores.map(partial(_nearest_cores, dense(x), self.shape.reach)).collect()
-        indexes = [CoreIndex.of(cores) for cores in found if len(cores.x)]
-        return CoreLabeller(indexes, self.shape.reach)(x)
-
-    def label(
-        self, frame: DataFrame, features: Callable[[DataFrame], Column], layout: Layout, name: str
-    ) -> DataFrame:
-        """`frame` with a struct column `name` of prediction and is_core, in another row order."""
+    def label_table(self, table: Table, request: Labelling) -> Table:
+        if not isinstance(table, SparkTable):
+            return table.labelled(self, request)
+        frame, spec = table.data, request.features
         if frame.isStreaming:
             raise InputError(
                 "This DBSCAN model is too large to broadcast, so it cannot label a stream. "
                 "Call transform inside foreachBatch, or fit with a larger maxBroadcastRows."
             )
-        schema = T.StructType([T.StructField("region", T.LongType())])
-        region = label_column(frame, features(frame), self._router, layout, schema, filtered=False)
-        # The key is twice the region for core points, and one more for the rows to label.
-        key = 2 * F.coalesce(region["region"], F.lit(0)) + 1
-        rows = frame.withColumns({_KEY: key, _CHUNK: F.lit(None).cast("binary")})
-        blanks = [F.lit(None)] * len(frame.columns)
-        both = rows.union(self._by_region(frame.sparkSession).select(*blanks, "*"))
+        routed = with_labels(frame, self._router, spec, request.dim, {"region": "int"})
+        own = {
+            _PLACE: F.monotonically_increasing_id(),
+            # Twice the region for core points, and one more for the rows to label.
+            _KEY: 2 * F.coalesce(routed[LABELS]["region"], F.lit(0)).cast("long") + 1,
+            _CHUNK: F.lit(None).cast("binary"),
+        }
+        blanks = [F.lit(None)] * (len(frame.columns) + 1)
+        cores = self._by_region(frame.sparkSession).select(*blanks, "*")
+        both = routed.withColumns(own).drop(LABELS).union(cores)
         both = both.repartition(self.shape.tasks, F.shiftright(_KEY, 1)).sortWithinPartitions(_KEY)
-        function = partial(_label_stream, self.shape, layout)
-        columns = [both[_KEY], both[_CHUNK], features(both)]
+        function = partial(_label_stream, self.shape, layout_of(spec, request.dim))
+        columns = [both[_KEY], both[_CHUNK], features_column(both, spec)]
         # Pinned, since a filter below it would remove the core points.
         labels = stream_udf(function, both, columns, _LABELS, pinned=True)
-        return both.withColumn(name, labels).where(F.col(_KEY) % 2 == 1).drop(_KEY, _CHUNK)
+        rows = both.withColumn(LABELS, labels).where(F.col(_KEY) % 2 == 1).drop(_KEY, _CHUNK)
+        return SparkTable(with_outputs(rows.orderBy(_PLACE).drop(_PLACE), request))
 
     def _by_region(self, spark: SparkSession) -> DataFrame:
         # Every region gets a row, even if empty: its absence then shows that something is wrong.
@@ -164,7 +226,7 @@ def _label_stream(shape: Shape, layout: Layout, parts: Iterable[Any]) -> Iterato
                 cores.close()
                 cores = _RegionCores(region, shape)
             if is_row:
-                labeller = CoreLabeller(cores, shape.reach)
+                labeller = CoreLabeller(cores, shape.neighborhood)
                 labelled.append(label_batch(features[start:end], labeller, layout, _LABELS.names))
             else:
                 cores.add(chunks[start:end])
@@ -184,7 +246,8 @@ def _unpack_rows(dim: int, rows: Iterable[Any]) -> Iterator[Cores]:
         yield unpack((row[0] for _, row in numbered), dim)
 
 
-def _nearest_cores(x: Features, reach: Reach, cores: Cores) -> Cores:
-    """The core point nearest to the one row x, if there is any in reach."""
-    best = CoreLabeller([CoreIndex.of(cores)] if len(cores.x) else [], reach).nearest(x)
-    return take(Cores(best.core, best.cluster), np.flatnonzero(best.cluster != NOISE))
+def _nearest_cores(x: Features, neighborhood: Neighborhood, cores: Cores) -> Cores:
+    """The core point nearest to each row of x that has any within eps."""
+    best = CorePoints(cores, neighborhood).labeller.nearest(x)
+    found = take(Cores(best.core, best.cluster), np.flatnonzero(best.cluster != NOISE))
+    return take(found, np.unique(found.x, axis=0, return_index=True)[1])

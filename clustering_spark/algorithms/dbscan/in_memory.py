@@ -12,7 +12,7 @@ from clustering_spark.algorithms.dbscan.steps import (
     Kind,
     Part,
     Placing,
-    Plan,
+    RegionPlan,
     Rule,
     cluster_region,
     join_region,
@@ -40,7 +40,7 @@ def dbscan(points: Points, rule: Rule) -> Clustering:
     threads = core_count() if points.x.size > _VALUES_WORTH_THREADS else 1
     sample = collapse(take(points, np.arange(0, n, 1 + n // _SAMPLE_ROWS)))[0].x
     wanted = threads * math.ceil(n / (threads * _REGION_ROWS))
-    plan = Plan(rule, Regions.of(sample, wanted, rule.link_radius(dim)), _REGION_ROWS)
+    plan = RegionPlan(rule, Regions.of(sample, wanted, rule.link_radius(dim)), _REGION_ROWS)
     routes = list(plan.regions.route(points.x))
 
     def cluster(route: tuple[int, Ints, Ints]) -> tuple[Part, Placing]:

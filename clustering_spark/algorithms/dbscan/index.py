@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from clustering_spark.algorithms.dbscan.kdtree import KDTree
-from clustering_spark.algorithms.dbscan.tables import Nearest, Table, take
+from clustering_spark.algorithms.dbscan.tables import NearestCores, Table, take
 from clustering_spark.algorithms.dbscan.tiles import Tiles
 from clustering_spark.core.rows import Floats, Ints
 
@@ -17,7 +17,7 @@ class Index(Protocol):
     def add_weights(self, w: Floats, x: Floats, radius: float, enough: float, sums: Floats) -> None:
         """Add the weight within `radius` of each row of x to its sum, until that is `enough`."""
 
-    def find_nearest(self, clusters: Ints, best: Nearest) -> None:
+    def find_nearest(self, clusters: Ints, best: NearestCores) -> None:
         """Improve `best` with these points, which belong to `clusters`."""
 
     def link(self, mine: Ints, other: Any, theirs: Ints, radius: float, parent: Ints) -> None:

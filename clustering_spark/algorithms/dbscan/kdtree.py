@@ -1,18 +1,23 @@
 """Neighbour searches in few dimensions, on a k-d tree.
 
 Boxes and points are measured with the same sum in the same order, so rounding never lets a box
-hide a point that is in reach. In the kernels, `reach` is a squared distance.
+hide a point that is in reach.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.leaf import LEAF, lowest_bit, prefetch, scan
-from clustering_spark.algorithms.dbscan.tables import Nearest, offer
+from clustering_spark.algorithms.dbscan.leaf import LEAF
+from clustering_spark.algorithms.dbscan.tables import NearestCores, offer
 from clustering_spark.core.jit import jit_inline, jit_tight
 from clustering_spark.core.rows import Floats, Ints, frozen
 from clustering_spark.core.union_find import find, unite
+
+try:
+    from clustering_spark.algorithms.dbscan.intrinsics import lowest_bit, prefetch, scan
+except ImportError:
+    from clustering_spark.algorithms.dbscan.leaf import lowest_bit, prefetch, scan
 
 _START, _END, _LEFT, _AXIS = range(4)
 _PROBES = 8
@@ -45,7 +50,7 @@ class KDTree(NamedTuple):
         node_w = np.empty(len(self.nodes))
         _add_weights(self, frozen(w), node_w, frozen(x), radius**2, enough, sums, *self._scratch())
 
-    def find_nearest(self, clusters: Ints, best: Nearest) -> None:
+    def find_nearest(self, clusters: Ints, best: NearestCores) -> None:
         _find_nearest(self, clusters, best, np.empty(_GROUP, int), *self._scratch())
 
     def link(self, mine: Ints, other: "KDTree", theirs: Ints, radius: float, parent: Ints) -> None:
@@ -152,14 +157,16 @@ def _box_range(boxes: Floats, node: int, point: Floats) -> tuple[float, float]:
 
 
 @jit_inline
-def _hits(tree: KDTree, leaf: int, point: Floats, reach: float, squared: Floats) -> int:
+def _hits(tree: KDTree, leaf: int, point: Floats, squared_radius: float, squared: Floats) -> int:
     """A bit for each point of the leaf that is in reach."""
     start, end = tree.nodes[leaf, _START], tree.nodes[leaf, _END]
-    return scan(tree.columns, start, point, reach, squared) & ~(-2 << (end - start - 1))
+    return scan(tree.columns, start, point, squared_radius, squared) & ~(-2 << (end - start - 1))
 
 
 @jit_inline
-def _descend(tree: KDTree, point: Floats, reach: float, stack: Ints, top: int) -> tuple[int, int]:
+def _descend(
+    tree: KDTree, point: Floats, squared_radius: float, stack: Ints, top: int
+) -> tuple[int, int]:
     """Go down from stack[top] to the point's own leaf, and stack each other side in reach."""
     nodes, node = tree.nodes, stack[top]
     while nodes[node, _LEFT]:
@@ -167,11 +174,11 @@ def _descend(tree: KDTree, point: Floats, reach: float, stack: Ints, top: int) -
         # Branches, not arithmetic: points that come in order let the processor run ahead.
         if gap <= 0:
             node = left
-            if gap * gap <= reach:
+            if gap * gap <= squared_radius:
                 stack[top], top = left + 1, top + 1
         else:
             node = left + 1
-            if gap * gap <= reach:
+            if gap * gap <= squared_radius:
                 stack[top], top = left, top + 1
     return node, top
 
@@ -182,7 +189,7 @@ def _add_weights(
     w: Floats,
     node_w: Floats,
     x: Floats,
-    reach: float,
+    squared_radius: float,
     enough: float,
     sums: Floats,
     stack: Ints,
@@ -198,11 +205,11 @@ def _add_weights(
         while top and total < enough:
             top -= 1
             near, far = _box_range(tree.boxes, stack[top], x[i])
-            if far <= reach:
+            if far <= squared_radius:
                 total += node_w[stack[top]]
-            elif near <= reach:
-                leaf, top = _descend(tree, x[i], reach, stack, top)
-                hits = _hits(tree, leaf, x[i], reach, squared)
+            elif near <= squared_radius:
+                leaf, top = _descend(tree, x[i], squared_radius, stack, top)
+                hits = _hits(tree, leaf, x[i], squared_radius, squared)
                 while hits:
                     total += w[nodes[leaf, _START] + lowest_bit(hits)]
                     hits &= hits - 1
@@ -229,46 +236,55 @@ def _warm_cache(tree: KDTree, clusters: Ints, x: Floats, at: Ints) -> None:
 
 @jit_tight
 def _find_nearest(
-    tree: KDTree, clusters: Ints, best: Nearest, group: Ints, stack: Ints, squared: Floats
+    tree: KDTree, clusters: Ints, best: NearestCores, group: Ints, stack: Ints, squared: Floats
 ) -> None:
     for i in range(len(best.x)):
         if i % _GROUP == 0 and len(tree.nodes) > _NODES_IN_CACHE:
             _warm_cache(tree, clusters, best.x[i : i + _GROUP], group)
-        point, reach = best.x[i], best.squared[i]
+        point, squared_radius = best.x[i], best.squared[i]
         stack[0], top = 0, 1
-        while top and reach > 0:
+        while top and squared_radius > 0:
             top -= 1
-            if _box_range(tree.boxes, stack[top], point)[0] > reach:
+            if _box_range(tree.boxes, stack[top], point)[0] > squared_radius:
                 continue
-            leaf, top = _descend(tree, point, reach, stack, top)
-            hits = _hits(tree, leaf, point, reach, squared)
+            leaf, top = _descend(tree, point, squared_radius, stack, top)
+            hits = _hits(tree, leaf, point, squared_radius, squared)
             if hits:
                 while hits:
-                    reach, hits = min(reach, squared[lowest_bit(hits)]), hits & (hits - 1)
-                hits = _hits(tree, leaf, point, reach, squared)
+                    squared_radius, hits = (
+                        min(squared_radius, squared[lowest_bit(hits)]),
+                        hits & (hits - 1),
+                    )
+                hits = _hits(tree, leaf, point, squared_radius, squared)
             while hits:
                 k = tree.nodes[leaf, _START] + lowest_bit(hits)
-                offer(best, i, reach, tree.columns[:, k], clusters[k])
+                offer(best, i, squared_radius, tree.columns[:, k], clusters[k])
                 hits &= hits - 1
 
 
 @jit_tight
 def _link(
-    a: _Side, b: _Side, same: bool, reach: float, parent: Ints, stack: Ints, squared: Floats
+    a: _Side,
+    b: _Side,
+    same: bool,
+    squared_radius: float,
+    parent: Ints,
+    stack: Ints,
+    squared: Floats,
 ) -> None:
     """Walk pairs of nodes, and drop a pair that is out of reach or in one set already."""
     stack[0, 0], stack[0, 1], top = 0, 0, 1
     while top:
         top -= 1
         p, q = stack[top, 0], stack[top, 1]
-        if _box_gap(a.tree.boxes[p], b.tree.boxes[q]) > reach:
+        if _box_gap(a.tree.boxes[p], b.tree.boxes[q]) > squared_radius:
             continue
         if _sole_set(a, p, parent) == _sole_set(b, q, parent) >= 0:
             continue
         p_node, q_node = a.tree.nodes[p], b.tree.nodes[q]
         p_left, q_left = p_node[_LEFT], q_node[_LEFT]
         if not p_left and not q_left:
-            _link_leaves(a, p, b, q, reach, parent, squared)
+            _link_leaves(a, p, b, q, squared_radius, parent, squared)
         elif same and p == q:
             # Each half first: once it is one set, a single pair of points joins the two.
             for k in range(3):
@@ -307,14 +323,14 @@ def _sole_set(side: _Side, node: int, parent: Ints) -> int:
 
 @jit_inline
 def _link_leaves(
-    a: _Side, p: int, b: _Side, q: int, reach: float, parent: Ints, squared: Floats
+    a: _Side, p: int, b: _Side, q: int, squared_radius: float, parent: Ints, squared: Floats
 ) -> None:
     for i in range(a.tree.nodes[p, _START], a.tree.nodes[p, _END]):
         if b.sole[q] >= 0 and find(parent, b.sole[q]) == find(parent, a.members[i]):
             if a.sole[p] >= 0:
                 return
             continue
-        hits = _hits(b.tree, q, a.tree.columns[:, i], reach, squared)
+        hits = _hits(b.tree, q, a.tree.columns[:, i], squared_radius, squared)
         while hits:
             unite(parent, a.members[i], b.members[b.tree.nodes[q, _START] + lowest_bit(hits)])
             hits &= hits - 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from clustering_spark.algorithms.dbscan.index import Index, indexed
 from clustering_spark.algorithms.dbscan.regions import Regions
-from clustering_spark.algorithms.dbscan.tables import Cores, Nearest, dense_parts
+from clustering_spark.algorithms.dbscan.tables import Cores, NearestCores, dense_parts
 from clustering_spark.core.metrics import to_chord
 from clustering_spark.core.rows import Features, Ints
 
@@ -16,7 +16,7 @@ from clustering_spark.core.rows import Features, Ints
 _SPHERE_ROUNDING = 2e-15
 
 
-class Reach(NamedTuple):
+class Neighborhood(NamedTuple):
     eps: float
     metric: str
 
@@ -41,10 +41,10 @@ class CoreIndex(NamedTuple):
         return cls(index, ordered.cluster.astype(np.int64))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CoreLabeller:
     indexes: Iterable[CoreIndex]  # It is gone through again for each batch of rows.
-    reach: Reach
+    neighborhood: Neighborhood
 
     def __call__(self, x: Features) -> dict[str, Any]:
         clusters, squared = [np.empty(0, int)], [np.empty(0)]
@@ -53,11 +53,11 @@ class CoreLabeller:
             clusters.append(best.cluster)
             squared.append(best.squared)
         prediction = np.concatenate(clusters).astype(np.int32)
-        is_core = (np.concatenate(squared) <= self.reach.rounding**2) & (prediction >= 0)
+        is_core = (np.concatenate(squared) <= self.neighborhood.rounding**2) & (prediction >= 0)
         return {"prediction": prediction, "is_core": is_core}
 
-    def nearest(self, x: Features) -> Nearest:
-        best = Nearest.none(x, self.reach.radius)
+    def nearest(self, x: Features) -> NearestCores:
+        best = NearestCores.none(x, self.neighborhood.radius)
         for points, clusters in self.indexes:
             points.find_nearest(clusters, best)
             if not best.squared.any():
@@ -65,13 +65,13 @@ class CoreLabeller:
         return best
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RegionLabeller:
     regions: Regions
 
     def __call__(self, x: Features) -> dict[str, Any]:
         homes = [self.regions.homes(part) for part in dense_parts(x)]
-        return {"region": np.concatenate([np.empty(0, int), *homes])}
+        return {"region": np.concatenate([np.empty(0, int), *homes]).astype(np.int32)}
 
 
 def pack(cores: Cores, size: int) -> Iterator[bytes]:

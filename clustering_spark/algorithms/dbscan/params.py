@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from clustering_spark.errors import InputError
 from clustering_spark.stages.declare import Auto, option
 from clustering_spark.stages.metrics import Metric
-from clustering_spark.stages.params import ClusterOptions
+from clustering_spark.stages.params import PREDICTION, ClusterOptions, Output
 
 # Distances are compared as squares, and the square of anything smaller is zero.
 SMALLEST_EPS = 1e-150
@@ -13,6 +13,8 @@ SMALLEST_EPS = 1e-150
 
 @dataclass(frozen=True, kw_only=True)
 class DBSCANOptions(ClusterOptions):
+    outputs = (PREDICTION, Output("is_core", "isCoreCol", "boolean", "is_core"))
+
     eps: float | Auto = option(
         "auto",
         'Rows at most this far apart are neighbours (kilometres for haversine), or "auto" to '
@@ -55,6 +57,18 @@ class DBSCANOptions(ClusterOptions):
     @property
     def distance(self) -> str:
         return self.metric or "euclidean"
+
+    @property
+    def stated_metric(self) -> str | None:
+        return self.metric
+
+    @property
+    def measures_lengths(self) -> bool:
+        return True
+
+    @property
+    def keeps_units(self) -> bool:
+        return super().keeps_units or self.eps != "auto"
 
     def validate(self) -> None:
         if self.eps == "auto":

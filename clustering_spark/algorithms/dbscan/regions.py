@@ -9,7 +9,7 @@ import numpy as np
 from clustering_spark.core.hashing import row_hashes, uniform
 from clustering_spark.core.rows import Features, Floats, Ints, Mask, dense, is_sparse
 
-# Not a column but the row's hash, scaled to the reach. It divides rows that no plane would part.
+# Not a column but the row's hash, scaled to the halo. It divides rows that no plane would part.
 _HASH = -1
 _HASH_SEED = 0x5EED
 _MOST_AXES = 64
@@ -23,14 +23,14 @@ class Regions(NamedTuple):
     axes: Ints  # (cuts)
     cuts: Floats  # (cuts) Rows at or below go to the first child.
     children: Ints  # (cuts, 2)
-    reach: float  # How far a region's halo extends.
+    halo_width: float
 
     @classmethod
-    def of(cls, sample: Features, wanted: int, reach: float) -> "Regions":
+    def of(cls, sample: Features, wanted: int, halo_width: float) -> "Regions":
         """About `wanted` regions, none with much over its share of the sample's distinct rows."""
         share = math.ceil(sample.shape[0] / wanted)
         axes = np.append(_busiest_columns(sample), _HASH)
-        values = np.column_stack([dense(sample[:, axes[:-1]]), _hashed(sample, reach)])
+        values = np.column_stack([dense(sample[:, axes[:-1]]), _hashed(sample, halo_width)])
         cut_axes: list[int] = []
         cuts: list[float] = []
         children: list[list[int]] = []
@@ -49,7 +49,7 @@ class Regions(NamedTuple):
             children.append([0, 0])
             below = part[:, column] <= cut
             pending += [(part[~below], children[-1], 1), (part[below], children[-1], 0)]
-        return cls(np.array(cut_axes, int), np.array(cuts), np.array(children, int), reach)
+        return cls(np.array(cut_axes, int), np.array(cuts), np.array(children, int), halo_width)
 
     @property
     def size(self) -> int:
@@ -71,8 +71,8 @@ class Regions(NamedTuple):
 
     def route(self, x: Floats) -> Iterator[tuple[int, Ints, Ints]]:
         """Each region that gets rows of x, with those that lie in it and those in its halo."""
-        hashed = _hashed(x, self.reach) if _HASH in self.axes else np.empty(0)
-        reach = self.reach * (1 + 1e-9)
+        hashed = _hashed(x, self.halo_width) if _HASH in self.axes else np.empty(0)
+        halo_width = self.halo_width * (1 + 1e-9)
         pending = [(0 if len(self.cuts) else ~0, np.arange(len(x)), np.arange(0))]
         while pending:
             node, own, guests = pending.pop()
@@ -83,16 +83,16 @@ class Regions(NamedTuple):
                 continue
             column = hashed if self.axes[node] == _HASH else x[:, self.axes[node]]
             gaps, guest_gaps = column[own] - self.cuts[node], column[guests] - self.cuts[node]
-            below, close = gaps <= 0, np.abs(gaps) <= reach
+            below, close = gaps <= 0, np.abs(gaps) <= halo_width
             for child, side, sign in zip(
                 self.children[node], (below, ~below), (1, -1), strict=True
             ):
-                visiting = guests[sign * guest_gaps <= reach], own[close & ~side]
+                visiting = guests[sign * guest_gaps <= halo_width], own[close & ~side]
                 pending.append((int(child), own.compress(side), np.concatenate(visiting)))
 
 
-def _hashed(x: Features, reach: float) -> Floats:
-    return reach * uniform(row_hashes(x), _HASH_SEED)
+def _hashed(x: Features, halo_width: float) -> Floats:
+    return halo_width * uniform(row_hashes(x), _HASH_SEED)
 
 
 def _busiest_columns(sample: Features) -> Ints:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clustering_spark.algorithms.dbscan.in_memory import dbscan
-from clustering_spark.algorithms.dbscan.labelling import Reach
+from clustering_spark.algorithms.dbscan.labelling import Neighborhood
 from clustering_spark.algorithms.dbscan.neighbours import Neighbours
 from clustering_spark.algorithms.dbscan.params import SMALLEST_EPS
 from clustering_spark.algorithms.dbscan.steps import Rule
@@ -28,7 +28,7 @@ _CLEAR_STABILITY = 0.85
 _FEW_VALUES = 50
 
 
-class Trial(NamedTuple):
+class EpsTrial(NamedTuple):
     factor: float
     score: float
     stability: float  # The mean adjusted Rand index over one step down and two up.
@@ -57,11 +57,11 @@ def as_eps(radius: float, metric: str) -> float:
     return min(eps, 2.0) if metric == "cosine" else eps
 
 
-def try_factors(points: Points, start: float, min_weight: int, metric: str) -> list[Trial]:
+def try_factors(points: Points, start: float, min_weight: int, metric: str) -> list[EpsTrial]:
     """Cluster `points` at each multiple of their knee, `start`. The ends only give context."""
 
     def labels_at(factor: float) -> Ints:
-        radius = Reach(as_eps(start * factor, metric), metric).radius
+        radius = Neighborhood(as_eps(start * factor, metric), metric).radius
         return dbscan(points, Rule(radius, min_weight)).labels
 
     labels = thread_map(labels_at, FACTORS)
@@ -75,13 +75,13 @@ def try_factors(points: Points, start: float, min_weight: int, metric: str) -> l
     return list(map(_judge, labels[1:-2], factors.tolist(), stability.tolist(), costs.tolist()))
 
 
-def _judge(labels: Ints, factor: float, stability: float, cost: float) -> Trial:
+def _judge(labels: Ints, factor: float, stability: float, cost: float) -> EpsTrial:
     sizes = np.bincount(labels[labels != NOISE])
     first, second = np.append(np.sort(sizes)[::-1], [0, 0])[:2]
     is_lone = bool(first >= _LONE_SHARE * sizes.sum() or second < _CRUMB * first)
     score = stability * (_LONE_DISCOUNT if is_lone else 1) * bool(len(sizes)) - cost
     is_clear = not is_lone and stability >= _CLEAR_STABILITY
-    return Trial(factor, score, stability, len(sizes), float(np.mean(labels == NOISE)), is_clear)
+    return EpsTrial(factor, score, stability, len(sizes), float(np.mean(labels == NOISE)), is_clear)
 
 
 def _adjusted_rand(a: Ints, b: Ints) -> float:

@@ -15,12 +15,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.clusters import Findings, Pieces, least_by_group, sort_keys
+from clustering_spark.algorithms.dbscan.clusters import (
+    Pieces,
+    RegionLinks,
+    least_by_group,
+    sort_keys,
+)
 from clustering_spark.algorithms.dbscan.index import Index, build_index, indexed
 from clustering_spark.algorithms.dbscan.regions import Regions
 from clustering_spark.algorithms.dbscan.tables import (
     Cores,
-    Nearest,
+    NearestCores,
     Points,
     batches,
     collapse,
@@ -56,7 +61,7 @@ class Rule(NamedTuple):
         return uniform(row_hashes(points.x), self.seed + 2) < chance
 
 
-class Plan(NamedTuple):
+class RegionPlan(NamedTuple):
     rule: Rule
     regions: Regions
     limit: int  # The most rows from elsewhere that a task holds at once.
@@ -71,7 +76,7 @@ class Kind(Enum):
 
 
 class Loose(NamedTuple):
-    """Points near an edge that are not core: a `Nearest` that a neighbour may yet improve."""
+    """Points near an edge that are not core: a `NearestCores` that a neighbour may yet improve."""
 
     x: Floats
     squared: Floats
@@ -102,7 +107,7 @@ Message = tuple[int, Kind, Any]
 Inbox = Callable[[Kind], Iterable[Any]]
 
 
-def scatter(points: Points, plan: Plan) -> Iterator[Message]:
+def scatter(points: Points, plan: RegionPlan) -> Iterator[Message]:
     for region, own, guests in plan.regions.route(points.x):
         for kind, rows in ((Kind.OWN, own), (Kind.GUEST, guests)):
             if len(rows):
@@ -115,7 +120,7 @@ def gather(tables: Iterable[Points], limit: int) -> Points:
 
 
 def cluster_region(
-    region: int, own: Points, guests: Iterable[Points], plan: Plan
+    region: int, own: Points, guests: Iterable[Points], plan: RegionPlan
 ) -> tuple[Part, Placing]:
     points, which = collapse(own)
     index, order = build_index(points.x)
@@ -132,7 +137,7 @@ def cluster_region(
     is_core = is_candidate & (sums >= enough)
 
     at_cores, at_others = np.flatnonzero(is_core), np.flatnonzero(~is_core)
-    nearest = Nearest.none(points.x.take(at_others, axis=0), radius)
+    nearest = NearestCores.none(points.x.take(at_others, axis=0), radius)
     cores, core_order, anchors = _connect(points.x.take(at_cores, axis=0), nearest, region, plan)
     at_cores = at_cores[core_order]
     piece = np.empty(len(order), int)
@@ -154,7 +159,9 @@ def cluster_region(
     return part, Placing(place[which], piece, at_loose)
 
 
-def _add_guests(x: Floats, sums: Floats, short: Ints, guests: Iterable[Points], plan: Plan) -> None:
+def _add_guests(
+    x: Floats, sums: Floats, short: Ints, guests: Iterable[Points], plan: RegionPlan
+) -> None:
     """Count the halo for the points that are `short` of weight without it."""
     radius, enough = plan.rule.radius, plan.rule.enough
     for batch in batches(guests, plan.limit) if len(short) else ():
@@ -167,7 +174,9 @@ def _add_guests(x: Floats, sums: Floats, short: Ints, guests: Iterable[Points], 
             return
 
 
-def _connect(x: Floats, nearest: Nearest, region: int, plan: Plan) -> tuple[Cores, Ints, Floats]:
+def _connect(
+    x: Floats, nearest: NearestCores, region: int, plan: RegionPlan
+) -> tuple[Cores, Ints, Floats]:
     """Link core points into pieces, and offer them to `nearest`.
 
     Returns them, the order in which they now are, and each piece's anchor.
@@ -186,7 +195,7 @@ def _connect(x: Floats, nearest: Nearest, region: int, plan: Plan) -> tuple[Core
     return cores, order, anchors[ranking]
 
 
-def outreach(part: Part, plan: Plan) -> Iterator[Message]:
+def outreach(part: Part, plan: RegionPlan) -> Iterator[Message]:
     home, edge = part.region, take(part.cores, part.edge)
     yield home, Kind.PIECES, part.pieces
     yield home, Kind.LOOSE, part.loose
@@ -198,12 +207,12 @@ def outreach(part: Part, plan: Plan) -> Iterator[Message]:
             yield region, Kind.TO_LINK if is_theirs else Kind.GUEST, take(edge, guests)
 
 
-def join_region(inbox: Inbox, plan: Plan) -> tuple[Findings, Ints]:
+def join_region(inbox: Inbox, plan: RegionPlan) -> tuple[RegionLinks, Ints]:
     """What the driver needs from a region, and the piece of each of its loose points."""
     pieces, edge, loose = (
         concatenate(list(inbox(kind))) for kind in (Kind.PIECES, Kind.OWN, Kind.LOOSE)
     )
-    nearest = Nearest(*loose[:-1])
+    nearest = NearestCores(*loose[:-1])
     own = indexed(edge) if len(edge.x) else None
     links = [np.empty((0, 2), int)]
     for kind in (Kind.TO_LINK, Kind.GUEST):
@@ -214,7 +223,7 @@ def join_region(inbox: Inbox, plan: Plan) -> tuple[Findings, Ints]:
             if to_link:
                 links.append(_touching(*to_link, index, guests, plan.rule))
     gains = Pieces.tally(loose.cluster, loose.rows, pieces.anchor.shape[1])
-    return Findings(concatenate([pieces, gains]), np.concatenate(links)), loose.cluster
+    return RegionLinks(concatenate([pieces, gains]), np.concatenate(links)), loose.cluster
 
 
 def _touching(index: Index, own: Cores, other: Index, guests: Cores, rule: Rule) -> Ints:

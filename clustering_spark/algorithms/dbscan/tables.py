@@ -33,7 +33,7 @@ class Cores(NamedTuple):
     cluster: Ints
 
 
-class Nearest(NamedTuple):
+class NearestCores(NamedTuple):
     """Points with the nearest core point found so far. Searches improve it in place."""
 
     x: Floats  # (n, d)
@@ -42,13 +42,13 @@ class Nearest(NamedTuple):
     cluster: Ints
 
     @classmethod
-    def none(cls, x: Floats, radius: float) -> "Nearest":
+    def none(cls, x: Floats, radius: float) -> "NearestCores":
         squared, core = np.full(len(x), radius * radius, float), np.full(x.shape, np.inf)
         return cls(np.require(x, np.float64, ["C", "W"]), squared, core, np.full(len(x), NOISE))
 
 
 @jit_inline
-def offer(best: Nearest, i: int, squared: float, core: Floats, cluster: int) -> None:
+def offer(best: NearestCores, i: int, squared: float, core: Floats, cluster: int) -> None:
     """Keep `core` for point i if it is nearer. Ties go by coordinates, never by arrival."""
     if squared > best.squared[i]:
         return

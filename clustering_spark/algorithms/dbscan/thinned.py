@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.in_memory import dbscan
 from clustering_spark.algorithms.dbscan.neighbours import find_neighbours
 from clustering_spark.algorithms.dbscan.steps import Rule
-from clustering_spark.algorithms.dbscan.tables import Points
-from clustering_spark.core.rows import Block, Floats, Ints, dense
+from clustering_spark.core.rows import Block, Floats, dense
 from clustering_spark.explain.drawn import Drawn
 
 _PROBES = 400
@@ -45,6 +43,3 @@ class Thinned:
             widening = more ** np.log2(np.median(growth)) if len(growth) else 1.0
         wider = Rule(rule.radius * widening, rule.min_weight * more)
         return cls(wider, float(widening), near / widening)
-
-    def refit(self, rows: Block, _: np.random.Generator) -> Ints:
-        return dbscan(Points(dense(rows.x), rows.w, np.ones(len(rows.w))), self.rule).labels

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.tables import Nearest, offer
+from clustering_spark.algorithms.dbscan.tables import NearestCores, offer
 from clustering_spark.core.jit import jit, jit_fast, jit_inline, jit_tight
 from clustering_spark.core.nearest import Centers
 from clustering_spark.core.rows import Floats, Ints, frozen, squared_norms
@@ -74,11 +74,11 @@ class Tiles(NamedTuple):
         return cls(x, origin, centers, starts, planes, spans, float(extent)), order
 
     def add_weights(self, w: Floats, x: Floats, radius: float, enough: float, sums: Floats) -> None:
-        reach = np.where(sums < enough, radius**2, 0.0)
-        for meeting in self._meet(x, reach):
-            _add_weights(meeting, self.x, frozen(w), frozen(x), reach, enough, sums)
+        squared_radius = np.where(sums < enough, radius**2, 0.0)
+        for meeting in self._meet(x, squared_radius):
+            _add_weights(meeting, self.x, frozen(w), frozen(x), squared_radius, enough, sums)
 
-    def find_nearest(self, clusters: Ints, best: Nearest) -> None:
+    def find_nearest(self, clusters: Ints, best: NearestCores) -> None:
         for meeting in self._meet(best.x, best.squared):
             _find_nearest(meeting, self.x, clusters, best)
 
@@ -93,23 +93,23 @@ class Tiles(NamedTuple):
             _link(meeting, self.x, mine, other.x, theirs, radius**2, parent)
 
     def _meet(
-        self, x: Floats, reach: Floats, wanted: Callable[[Ints, Ints], Ints] | None = None
+        self, x: Floats, squared_radius: Floats, wanted: Callable[[Ints, Ints], Ints] | None = None
     ) -> Iterator[_Meeting]:
-        """Rows and tiles that may be in reach. The caller may lower a squared `reach`; 0 stops."""
-        unfinished = np.flatnonzero(reach > 0)
+        """Rows and tiles that may be in reach. The caller may lower `squared_radius`; 0 stops."""
+        unfinished = np.flatnonzero(squared_radius > 0)
         for at in range(0, len(unfinished), _BATCH_ROWS):
             batch = unfinished[at : at + _BATCH_ROWS]
             centred = x[batch] - self.origin
             # A length in units of which nothing overflows float32.
             unit = max(self.extent + np.sqrt(squared_norms(centred).max()), 1e-100)
-            for cell, near in self._cells_in_reach(centred, np.sqrt(reach[batch])):
+            for cell, near in self._cells_in_reach(centred, np.sqrt(squared_radius[batch])):
                 middle, rows = self.origin + self.centers[cell], batch[near]
                 for start in range(self.starts[cell], self.starts[cell + 1], _TILE_ROWS):
                     tile = np.arange(start, min(start + _TILE_ROWS, self.starts[cell + 1]))
-                    rows = rows[reach[rows] > 0]
+                    rows = rows[squared_radius[rows] > 0]
                     some = wanted(rows, tile) if wanted else rows
                     if len(some):
-                        yield from _multiply(self.x, tile, x, some, reach, middle, unit)
+                        yield from _multiply(self.x, tile, x, some, squared_radius, middle, unit)
 
     def _cells_in_reach(self, centred: Floats, radii: Floats) -> Iterator[tuple[int, Ints]]:
         """Each row's own cell comes first, since it often settles the matter."""
@@ -152,7 +152,13 @@ def _mark_cells(
 
 
 def _multiply(
-    points: Floats, tile: Ints, x: Floats, rows: Ints, reach: Floats, middle: Floats, unit: float
+    points: Floats,
+    tile: Ints,
+    x: Floats,
+    rows: Ints,
+    squared_radius: Floats,
+    middle: Floats,
+    unit: float,
 ) -> Iterator[_Meeting]:
     """Closeness is q·p - |p|²/2, about the cell's middle so that float32 has digits to spare."""
     right, lengths = _narrow(frozen(points), tile, middle, 1 / unit)
@@ -162,7 +168,7 @@ def _multiply(
         left, norms = _narrow(frozen(x), some, middle, 1 / unit)
         closeness = left @ right.T
         error = 2.0**-22 * (x.shape[1] + 8) * (norms + lengths.max() + 1e-30)
-        floor = (norms - np.minimum(reach[some], (4 * unit) ** 2) / unit**2) / 2 - error
+        floor = (norms - np.minimum(squared_radius[some], (4 * unit) ** 2) / unit**2) / 2 - error
         yield _Meeting(some, int(tile[0]), closeness, closeness.max(axis=1), floor, error)
 
 
@@ -190,21 +196,30 @@ def _squared(a: Floats, b: Floats) -> float:
 
 @jit_tight
 def _add_weights(
-    met: _Meeting, points: Floats, w: Floats, x: Floats, reach: Floats, enough: float, sums: Floats
+    met: _Meeting,
+    points: Floats,
+    w: Floats,
+    x: Floats,
+    squared_radius: Floats,
+    enough: float,
+    sums: Floats,
 ) -> None:
     for r, i in enumerate(met.rows):
         if met.highest[r] >= met.floor[r]:
             for k in range(met.closeness.shape[1]):
                 p = met.start + k
-                if met.closeness[r, k] >= met.floor[r] and _squared(x[i], points[p]) <= reach[i]:
+                if (
+                    met.closeness[r, k] >= met.floor[r]
+                    and _squared(x[i], points[p]) <= squared_radius[i]
+                ):
                     sums[i] += w[p]
                     if sums[i] >= enough:
-                        reach[i] = 0
+                        squared_radius[i] = 0
                         break
 
 
 @jit_tight
-def _find_nearest(met: _Meeting, points: Floats, clusters: Ints, best: Nearest) -> None:
+def _find_nearest(met: _Meeting, points: Floats, clusters: Ints, best: NearestCores) -> None:
     for r, i in enumerate(met.rows):
         if met.highest[r] >= met.floor[r]:
             floor = met.highest[r] - met.error[r]
@@ -216,7 +231,13 @@ def _find_nearest(met: _Meeting, points: Floats, clusters: Ints, best: Nearest) 
 
 @jit_tight
 def _link(
-    met: _Meeting, points: Floats, mine: Ints, x: Floats, theirs: Ints, reach: float, parent: Ints
+    met: _Meeting,
+    points: Floats,
+    mine: Ints,
+    x: Floats,
+    theirs: Ints,
+    squared_radius: float,
+    parent: Ints,
 ) -> None:
     for r, i in enumerate(met.rows):
         if met.highest[r] >= met.floor[r]:
@@ -224,5 +245,5 @@ def _link(
                 if met.closeness[r, k] >= met.floor[r]:
                     p = met.start + k
                     is_apart = find(parent, mine[p]) != find(parent, theirs[i])
-                    if is_apart and _squared(x[i], points[p]) <= reach:
+                    if is_apart and _squared(x[i], points[p]) <= squared_radius:
                         unite(parent, mine[p], theirs[i])

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering_spark.algorithms.kmeans.lloyd import Goal, Solution, lloyd, search, trimmed_reach
-from clustering_spark.algorithms.kmeans.search import fit_sample, improve, prune, split
+from clustering_spark.algorithms.kmeans.lloyd import Goal, Solution, lloyd, search
+from clustering_spark.algorithms.kmeans.path import kmeans_path
+from clustering_spark.algorithms.kmeans.search import improve, split
 from clustering_spark.core.choice import Choice
+from clustering_spark.core.histogram import trimming_threshold
 from clustering_spark.core.nearest import Centers
 from clustering_spark.core.rows import Block, Floats, Mask, dense, is_sparse
 from clustering_spark.core.sample import Sample
@@ -137,23 +139,6 @@ def _by_corner(lengths: _Lengths, plain: _Ranking) -> _Ranking | None:
     return None
 
 
-def kmeans_path(
-    rows: Block, most: int, rng: np.random.Generator, goal: Goal
-) -> dict[int, Solution]:
-    """A solution for every k from 1 to `most`, each warm-started from its neighbour.
-
-    Going down from too many centres, every true cluster starts with one.
-    """
-    if len(rows.w) <= most:
-        most = len(rows.w)
-        path = {most: lloyd(rows, dense(rows.x), goal, 0, 0)}
-    else:
-        path = {most: fit_sample(rows, most, rng, goal, effort=0.25)}
-    for k in range(most - 1, 0, -1):
-        path[k] = lloyd(rows, prune(path[k + 1], k), goal, _TOL, _ITERATIONS)
-    return path
-
-
 def _never_rising(
     path: dict[int, Solution], rows: Block, rng: np.random.Generator, goal: Goal
 ) -> None:
@@ -227,7 +212,7 @@ def _saving(rows: Block, centers: Floats, n: float, dimensions: float, goal: Goa
     Only the space that the centres span counts, so that columns of noise hide nothing.
     """
     labels, squared, _ = search(Centers(centers), rows.x)
-    w = rows.w * (squared <= trimmed_reach(squared, rows.w, goal.outlier_fraction))
+    w = rows.w * (squared <= trimming_threshold(squared, rows.w, goal.outlier_fraction))
     w /= w.sum()
     basis = _span(centers)
     if not basis.size:

@@ -1,78 +1,62 @@
-"""The k-means estimator, its model and its summary."""
+"""The k-means estimator and its model."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from pyspark.sql.types import DoubleType
-
-from clustering_spark.algorithms.kmeans.fit import check_dim, fit_kmeans
-from clustering_spark.algorithms.kmeans.model import NearestLabeller
+from clustering_spark.algorithms.kmeans import ALGORITHM
+from clustering_spark.algorithms.kmeans.fit import check_dim
+from clustering_spark.algorithms.kmeans.fitted import Centroids, KMeansSummary
 from clustering_spark.algorithms.kmeans.params import KMeansOptions
-from clustering_spark.core.nearest import Centers
 from clustering_spark.core.rows import Floats
-from clustering_spark.engine.spark.blocks import Blocks
-from clustering_spark.stages.base import ClusterModel, IterativeEstimator, IterativeSummary, Output
+from clustering_spark.stages.base import ClusterEstimator, ClusterModel
 from clustering_spark.stages.stage import keywords
-from clustering_spark.stages.storage import State
 
 
-class KMeansSummary(IterativeSummary):
-    @property
-    def trainingCost(self) -> float:
-        """The weighted sum of squared Euclidean distances, or of cosine distances, to centres."""
-        return self._facts["cost"]
+class KMeansModel(ClusterModel[KMeansOptions, Centroids, KMeansSummary], algorithm=ALGORITHM):
+    """Centres that `KMeans` found. A row belongs to the nearest, or is an outlier (-1).
 
-    def describe(self) -> dict[str, Any]:
-        return {**super().describe(), "centers": self._model._centers.points.tolist()}
+    Attributes
+    ----------
+    numFeatures : int
+    summary : KMeansSummary
+        `clusterSizes`, `trainingCost`, `numIter`, `choice` and more. A loaded model has none.
 
-
-class KMeansModel(ClusterModel[KMeansOptions, KMeansSummary], options=KMeansOptions):
-    """Centres. A row belongs to the nearest, or is an outlier (-1) if that is too far."""
-
-    def __init__(self, centers: Floats, reach: float | None = None) -> None:
-        super().__init__()
-        self._centers = Centers(centers)
-        self._reach = reach
-
-    @property
-    def numFeatures(self) -> int:
-        return self._centers.points.shape[1]
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clustering_spark import KMeans
+    >>> model = KMeans(k=2).fit(np.array([[0.0], [1.0], [2.0], [10.0]]))
+    >>> model.clusterCenters()
+    [array([1.]), array([10.])]
+    >>> model.predict([8.0]), model.predict([[8.0], [3.0]]).tolist()
+    (1, [1, 0])
+    """
 
     def clusterCenters(self) -> list[Floats]:
-        return list(self._centers.points.copy())
-
-    def __repr__(self) -> str:
-        return (
-            f"KMeansModel: uid={self.uid}, k={len(self._centers)}, "
-            f"distanceMeasure={self._metric()}, numFeatures={self.numFeatures}"
-        )
-
-    def _labeller(self) -> NearestLabeller:
-        reach = np.inf if self._reach is None else self._reach
-        return NearestLabeller(self._centers, self._metric(), reach)
-
-    def _outputs(self) -> Sequence[Output]:
-        return [*super()._outputs(), Output("distance", self.getDistanceCol(), DoubleType())]
-
-    def _as_start(self) -> dict[str, Any]:
-        """The parameters of a fit that goes on from this model."""
-        return {"initialCenters": self.clusterCenters()}
-
-    def _state(self) -> State:
-        return {"centers": self._centers.points, "reach": self._reach}
+        """A centre (d) for each cluster id."""
+        return list(self._fitted.centers.points.copy())
 
 
-class KMeans(IterativeEstimator[KMeansOptions, KMeansModel], options=KMeansOptions):
-    """k-means with a local search. It stands in for `pyspark.ml.clustering.KMeans`."""
+class KMeans(ClusterEstimator[KMeansOptions, KMeansModel], algorithm=ALGORITHM):
+    """k-means clustering. It stands in for `pyspark.ml.clustering.KMeans`.
+
+    Splits the rows into k groups with the least sum of squared distances to their means. A local
+    search on a weighted sample finds the centres, and Lloyd's iterations on all rows finish them.
+
+    {parameters}
+
+    References
+    ----------
+    B. Fritzke, "Breathing k-means", arXiv 2006.15666.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from clustering_spark import KMeans
+    >>> people = pd.DataFrame({"age": [23, 25, 27, 58, 61], "income": [1.9, 2.2, 2.0, 6.1, 5.8]})
+    >>> model = KMeans(k=2, featuresCols=["age", "income"]).fit(people)
+    >>> model.transform(people)["prediction"].tolist()
+    [0, 0, 0, 1, 1]
+    """
 
     __init__ = keywords(KMeansOptions)
 
-    def _check_dim(self, dim: int) -> None:
-        self._check_given_k("initialCenters")
-        check_dim(self.options, dim)
-
-    def _fit_blocks(self, blocks: Blocks, options: KMeansOptions) -> KMeansModel:
-        fit = fit_kmeans(blocks.cheapest(), options)
-        model = KMeansModel(fit.centers, fit.reach if options.outlierFraction else None)
-        return model._with_summary(KMeansSummary(**fit.facts))
+    def _check_dim(self, options: KMeansOptions, dim: int) -> None:
+        check_dim(options, dim)

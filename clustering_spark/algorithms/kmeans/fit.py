@@ -1,7 +1,6 @@
 """k-means: search for centres on a weighted sample, then finish with Lloyd on all rows."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from clustering_spark.algorithms.common import (
     refuse_large_model,
     row_counts,
     too_few_rows,
-    weighted_sample,
 )
 from clustering_spark.algorithms.kmeans.choose_k import choose_k
+from clustering_spark.algorithms.kmeans.fitted import Centroids, KMeansSummary
 from clustering_spark.algorithms.kmeans.lloyd import (
     Assigner,
     Goal,
@@ -21,28 +20,23 @@ from clustering_spark.algorithms.kmeans.lloyd import (
     refill,
     search,
 )
-from clustering_spark.algorithms.kmeans.model import NearestLabeller, SquaredDistance
 from clustering_spark.algorithms.kmeans.params import KMeansOptions
+from clustering_spark.algorithms.kmeans.sampling import SquaredDistance, weighted_sample
 from clustering_spark.algorithms.kmeans.search import improve, settle
-from clustering_spark.algorithms.kmeans.seeding import kmeans_plus_plus, make_rng, random_rows
+from clustering_spark.algorithms.kmeans.seeding import kmeans_plus_plus, random_rows
 from clustering_spark.core.choice import Choice
 from clustering_spark.core.metrics import embed, undefined_rows
 from clustering_spark.core.nearest import Centers
 from clustering_spark.core.numbering import by_falling_size
 from clustering_spark.core.rows import Block, Floats, dense, squared_norms
+from clustering_spark.core.sample import make_rng
 from clustering_spark.engine.progress import report
 from clustering_spark.engine.quantile import upper_quantile
+from clustering_spark.engine.rows import Rows
 from clustering_spark.engine.runner import State, Step, run
 from clustering_spark.engine.sampling import draw_sample
-from clustering_spark.engine.spark.blocks import Rows
 from clustering_spark.errors import InputError
-
-
-@dataclass(frozen=True)
-class KMeansFit:
-    centers: Floats
-    reach: float  # The squared distance beyond which a row is an outlier.
-    facts: dict[str, Any]
+from clustering_spark.stages.fitted import Fit
 
 
 def check_dim(options: KMeansOptions, dim: int) -> None:
@@ -53,12 +47,13 @@ def check_dim(options: KMeansOptions, dim: int) -> None:
     refuse_large_model(8 * k * dim, f"{k:,} centres of {dim:,} features", "Lower k.")
 
 
-def fit_kmeans(rows: Rows, options: KMeansOptions) -> KMeansFit:
+def fit_kmeans(rows: Rows, options: KMeansOptions) -> Fit[Centroids, KMeansSummary]:
+    rows = rows.cheapest()
     algorithm = Lloyd(rows, options)
     outcome = run(algorithm, options.maxIter)
-    totals, reach = outcome.statistics
+    totals, max_squared_distance = outcome.statistics
     centers = outcome.model
-    labeller = NearestLabeller(Centers(centers), options.distanceMeasure, reach)
+    labeller = Centroids(Centers(centers), options.distanceMeasure, max_squared_distance)
     sizes = row_counts(rows.survey, totals.rows, lambda x: labeller(x)["prediction"])
     warnings = algorithm.choice.warnings if algorithm.choice else []
     if not options.initialCenters:
@@ -71,15 +66,18 @@ def fit_kmeans(rows: Rows, options: KMeansOptions) -> KMeansFit:
         warnings.append(f"No row is nearest to the given centres {empty}, which keep their ids.")
     if not outcome.converged and options.tol > 0:
         warnings.append(not_converged(options))
-    facts = {
-        "sizes": sizes.tolist(),
-        "cost": outcome.history[-1],
-        "noise": rows.survey.rows - int(sizes.sum()) if options.outlierFraction else None,
-        "warnings": warnings,
-        **outcome.describe(),
-        **(algorithm.choice.describe() if algorithm.choice else {}),
-    }
-    return KMeansFit(centers, reach, facts)
+    summary = KMeansSummary(
+        clusterSizes=sizes.tolist(),
+        warnings=warnings,
+        numNoise=rows.survey.rows - int(sizes.sum()) if options.outlierFraction else None,
+        centers=centers,
+        chosen=algorithm.choice,
+        numIter=outcome.iterations,
+        converged=outcome.converged,
+        objectiveHistory=outcome.history,
+        trainingCost=outcome.history[-1],
+    )
+    return Fit(Centroids(Centers(centers), options.distanceMeasure, max_squared_distance), summary)
 
 
 def _too_few(rows: Rows, found: int, k: int) -> str:
@@ -101,16 +99,22 @@ class Lloyd:
 
     def step(self, centers: Floats) -> Step[Floats, tuple[Totals, float]]:
         """Assign every row to its nearest centre, then move each centre to its rows' mean."""
-        prepared, reach = Centers(centers), np.inf
+        prepared, max_squared_distance = Centers(centers), np.inf
         if self.goal.outlier_fraction:
-            reach = upper_quantile(self.rows, SquaredDistance(prepared), self.goal.outlier_fraction)
-        totals = self.rows.map_reduce(assign_and_sum, Assigner(prepared, reach), centers.nbytes)
+            max_squared_distance = upper_quantile(
+                self.rows, SquaredDistance(prepared), self.goal.outlier_fraction
+            )
+        totals = self.rows.map_reduce(
+            assign_and_sum, Assigner(prepared, max_squared_distance), centers.nbytes
+        )
         means = totals.means(centers, self.goal.metric)
         if not self.options.initialCenters:
-            means = refill(means, totals.weight == 0, self.rows.survey.sample.block, reach)
+            means = refill(
+                means, totals.weight == 0, self.rows.survey.sample.block, max_squared_distance
+            )
         cost = float(totals.cost.sum())
         settled = (squared_norms(means - centers) * totals.weight <= 1e-26 * totals.cost).all()
-        return Step(self.goal.objective(cost), (totals, reach), means, bool(settled))
+        return Step(self.goal.objective(cost), (totals, max_squared_distance), means, bool(settled))
 
     def has_converged(self, previous: float, current: float) -> bool:
         return current == 0 or abs(previous - current) < self.options.tol * previous

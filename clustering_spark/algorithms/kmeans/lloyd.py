@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clustering_spark.core.histogram import trimming_threshold
 from clustering_spark.core.jit import jit_fast
 from clustering_spark.core.metrics import embed
 from clustering_spark.core.nearest import Centers, Nearest
@@ -39,7 +40,7 @@ class Assigner(NamedTuple):
     """Centres, and the squared distance beyond which a row belongs to none."""
 
     centers: Centers
-    reach: float = np.inf
+    max_squared_distance: float = np.inf
 
 
 @dataclass
@@ -50,11 +51,13 @@ class Totals(PerCluster):
     weight: Floats
     cost: Floats
     utility: Floats  # What the cost would rise by without this centre.
-    pull: Floats  # (k, d): weighted offsets from the centre, which keep digits far from zero.
+    residual_sums: (
+        Floats  # (k, d): weighted offsets from the centre, which keep digits far from zero.
+    )
 
     def means(self, centers: Floats, metric: str) -> Floats:
         """Where the centres go next. One with no rows, or no mean direction, stays."""
-        means = self.pull / np.where(self.weight > 0, self.weight, 1)[:, None]
+        means = self.residual_sums / np.where(self.weight > 0, self.weight, 1)[:, None]
         means += centers
         if metric == "cosine":
             cancelled = ~means.any(axis=1)
@@ -76,23 +79,25 @@ class Solution(NamedTuple):
 
 def assign_and_sum(blocks: Iterable[Block], assigner: Assigner) -> Totals:
     """Assign every row to its nearest centre, and add it to that cluster's totals."""
-    centers, reach = assigner
+    centers, max_squared_distance = assigner
     points = centers.points
     sums = np.zeros((4, len(points)))
-    pull = np.zeros(points.shape)
+    residual_sums = np.zeros(points.shape)
     sparse_weight = np.zeros(len(points))
     for x, w in blocks:
         found = centers.search(x)
-        w = frozen(w if reach == np.inf else w * (found.squared <= reach))
-        _add_scalars(w, *found, reach, sums)
+        w = frozen(
+            w if max_squared_distance == np.inf else w * (found.squared <= max_squared_distance)
+        )
+        _add_scalars(w, *found, max_squared_distance, sums)
         if is_sparse(x):
-            _add_sparse_rows(frozen(x.data), x.indices, x.indptr, w, found.labels, pull)
+            _add_sparse_rows(frozen(x.data), x.indices, x.indptr, w, found.labels, residual_sums)
             sparse_weight += np.bincount(found.labels, w, len(points))
         else:
-            _add_offsets(frozen(x), w, found.labels, points, pull)
+            _add_offsets(frozen(x), w, found.labels, points, residual_sums)
     for cluster in np.flatnonzero(sparse_weight):
-        pull[cluster] -= sparse_weight[cluster] * points[cluster]
-    return Totals(sums[0], sums[1], sums[2], sums[3], pull)
+        residual_sums[cluster] -= sparse_weight[cluster] * points[cluster]
+    return Totals(sums[0], sums[1], sums[2], sums[3], residual_sums)
 
 
 def lloyd(rows: Block, centers: Floats, goal: Goal, tol: float, max_iter: int) -> Solution:
@@ -100,14 +105,18 @@ def lloyd(rows: Block, centers: Floats, goal: Goal, tol: float, max_iter: int) -
     previous = np.inf
     for done in range(max_iter + 1):
         prepared = Centers(centers)
-        reach = np.inf
+        max_squared_distance = np.inf
         if goal.outlier_fraction:
-            reach = trimmed_reach(search(prepared, rows.x).squared, rows.w, goal.outlier_fraction)
-        totals = map_in_threads(assign_and_sum, rows, Assigner(prepared, reach))
+            max_squared_distance = trimming_threshold(
+                search(prepared, rows.x).squared, rows.w, goal.outlier_fraction
+            )
+        totals = map_in_threads(assign_and_sum, rows, Assigner(prepared, max_squared_distance))
         cost = totals.cost.sum()
         if done == max_iter or previous - cost <= tol * cost:
             break
-        centers = refill(totals.means(centers, goal.metric), totals.weight == 0, rows, reach)
+        centers = refill(
+            totals.means(centers, goal.metric), totals.weight == 0, rows, max_squared_distance
+        )
         previous = cost
     return Solution(centers, totals, done + 1)
 
@@ -119,31 +128,25 @@ def search(centers: Centers, x: Features) -> Nearest:
     return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def refill(centers: Floats, empty: Mask, rows: Block, reach: float) -> Floats:
+def refill(centers: Floats, empty: Mask, rows: Block, max_squared_distance: float) -> Floats:
     """Move the centres that have no rows onto the rows that cost most."""
     if empty.any():
         squared = search(Centers(centers[~empty]), rows.x).squared
-        worst = np.argsort(-rows.w * squared * (squared <= reach), kind="stable")[: empty.sum()]
+        worst = np.argsort(-rows.w * squared * (squared <= max_squared_distance), kind="stable")[
+            : empty.sum()
+        ]
         centers[np.flatnonzero(empty)[: len(worst)]] = dense(rows.x[worst])
     return centers
 
 
-def trimmed_reach(squared: Floats, w: Floats, fraction: float) -> float:
-    """The least squared distance that leaves out no more than `fraction` of the weight."""
-    order = np.argsort(squared)
-    return float(squared[order[first_beyond(w[order], fraction)]])
-
-
-def first_beyond(ascending_weights: Floats, fraction: float) -> int:
-    """The first position after which at most `fraction` of the weight remains."""
-    running = np.cumsum(ascending_weights)
-    # The slack keeps 10% of 100 rows at 10, whichever way the product rounds.
-    return int(np.searchsorted(running, running[-1] * (1 - fraction) * (1 - 1e-12)))
-
-
 @jit_fast
 def _add_scalars(
-    w: Floats, labels: Ints, squared: Floats, margin: Floats, reach: float, sums: Floats
+    w: Floats,
+    labels: Ints,
+    squared: Floats,
+    margin: Floats,
+    max_squared_distance: float,
+    sums: Floats,
 ) -> None:
     for i in range(len(w)):
         if w[i] > 0:
@@ -151,21 +154,21 @@ def _add_scalars(
             sums[0, cluster] += 1
             sums[1, cluster] += w[i]
             sums[2, cluster] += w[i] * squared[i]
-            sums[3, cluster] += w[i] * min(margin[i], reach - squared[i])
+            sums[3, cluster] += w[i] * min(margin[i], max_squared_distance - squared[i])
 
 
 @jit_fast
-def _add_offsets(x: Floats, w: Floats, labels: Ints, points: Floats, pull: Floats) -> None:
+def _add_offsets(x: Floats, w: Floats, labels: Ints, points: Floats, residual_sums: Floats) -> None:
     for i in range(len(w)):
         cluster, weight = np.uint32(labels[i]), w[i]
         for j in range(x.shape[1]):
-            pull[cluster, j] += weight * (x[i, j] - points[cluster, j])
+            residual_sums[cluster, j] += weight * (x[i, j] - points[cluster, j])
 
 
 @jit_fast
 def _add_sparse_rows(
-    values: Floats, features: Ints, starts: Ints, w: Floats, labels: Ints, pull: Floats
+    values: Floats, features: Ints, starts: Ints, w: Floats, labels: Ints, residual_sums: Floats
 ) -> None:
     for i in range(len(w)):
         for at in range(starts[i], starts[i + 1]):
-            pull[labels[i], features[at]] += w[i] * values[at]
+            residual_sums[labels[i], features[at]] += w[i] * values[at]

@@ -5,11 +5,13 @@ from typing import Literal
 
 from clustering_spark.errors import InputError
 from clustering_spark.stages.declare import option
-from clustering_spark.stages.params import IterativeOptions
+from clustering_spark.stages.params import PREDICTION, IterativeOptions, Output
 
 
 @dataclass(frozen=True, kw_only=True)
 class KMeansOptions(IterativeOptions):
+    outputs = (PREDICTION, Output("distance", "distanceCol", "double", "distance", "mean_distance"))
+
     tol: float = option(
         1e-4, "Stop when an iteration lowers the cost by less than this share.", at_least=0
     )

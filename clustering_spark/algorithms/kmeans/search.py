@@ -6,8 +6,9 @@ away, iterate. Restarts alone almost never find 50 or 100 clusters.
 
 import numpy as np
 
-from clustering_spark.algorithms.kmeans.lloyd import Goal, Solution, lloyd, search, trimmed_reach
+from clustering_spark.algorithms.kmeans.lloyd import Goal, Solution, lloyd, search
 from clustering_spark.algorithms.kmeans.seeding import kmeans_plus_plus
+from clustering_spark.core.histogram import trimming_threshold
 from clustering_spark.core.metrics import embed
 from clustering_spark.core.nearest import Centers
 from clustering_spark.core.rows import Block, Floats, dense, is_sparse
@@ -83,7 +84,7 @@ def split(
     centers = solution.centers
     labels, squared, _ = search(Centers(centers), rows.x)
     if goal.outlier_fraction:
-        squared = np.minimum(squared, trimmed_reach(squared, rows.w, goal.outlier_fraction))
+        squared = np.minimum(squared, trimming_threshold(squared, rows.w, goal.outlier_fraction))
     # A little noise, so that a breath that failed is not repeated.
     need = solution.totals.cost * rng.uniform(0.7, 1.0, len(centers))
     worst = np.argsort(-need, kind="stable")[:count]

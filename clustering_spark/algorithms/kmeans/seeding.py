@@ -4,17 +4,13 @@ import math
 
 import numpy as np
 
-from clustering_spark.algorithms.kmeans.lloyd import trimmed_reach
-from clustering_spark.core.rows import Block, Floats, Ints, dense, is_sparse, squared_norms
+from clustering_spark.core.histogram import trimming_threshold
+from clustering_spark.core.rows import Block, Floats, Ints, centred, dense, is_sparse, squared_norms
 from clustering_spark.core.threads import single_threaded_blas
 
 # Each centre costs a scan of the rows, so many centres are seeded on fewer rows.
 _VALUES_TO_SCAN = 2e8
 _ROWS_A_CENTER = 8
-
-
-def make_rng(seed: int) -> np.random.Generator:
-    return np.random.default_rng(seed % 2**64)
 
 
 def kmeans_plus_plus(
@@ -28,8 +24,8 @@ def kmeans_plus_plus(
         rows = rows.take(np.sort(rng.choice(n, affordable, replace=False)))
     x, w = rows
     chosen = [int(draw(w, 1, rng)[0])]
-    if not is_sparse(x):
-        x = x - x[chosen[0]]  # Near zero, where |x|² - 2x·c + |c|² keeps its digits.
+    # Near zero, where |x|² - 2x·c + |c|² keeps its digits.
+    x = centred(x) if is_sparse(x) else x - x[chosen[0]]
     norms = squared_norms(x)
     by_feature = x.T.tocsr() if is_sparse(x) else np.ascontiguousarray(x.T)
 
@@ -47,8 +43,8 @@ def kmeans_plus_plus(
             closest[chosen] = 0
             capped = closest
             if outlier_fraction:
-                reach = max(1e-300, trimmed_reach(closest, w, outlier_fraction))
-                capped = np.minimum(closest, reach)
+                max_squared_distance = max(1e-300, trimming_threshold(closest, w, outlier_fraction))
+                capped = np.minimum(closest, max_squared_distance)
             picks = draw(w * (capped / capped.max()), 2 + int(math.log(k)), rng)
             candidates = distances(picks)
             best = int(np.argmin(np.minimum(candidates, capped) @ w))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from clustering_spark.algorithms.kmeans.choose_k import kmeans_path
 from clustering_spark.algorithms.kmeans.lloyd import Goal
+from clustering_spark.algorithms.kmeans.path import kmeans_path
 from clustering_spark.algorithms.mixture.covariance import Covariance
 from clustering_spark.algorithms.mixture.search import Attempt, Starter
 from clustering_spark.core.choice import Choice

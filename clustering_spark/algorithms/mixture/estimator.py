@@ -1,6 +1,5 @@
-"""The Gaussian mixture estimator, its model and its summary."""
+"""The Gaussian mixture estimator and its model."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,79 +9,56 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from clustering_spark.algorithms.common import refuse_large_model
-from clustering_spark.algorithms.kmeans.seeding import make_rng
-from clustering_spark.algorithms.mixture.covariance import COVARIANCES
-from clustering_spark.algorithms.mixture.expectation import Density
-from clustering_spark.algorithms.mixture.fit import check_dim, fit_mixture
-from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.algorithms.mixture import ALGORITHM
+from clustering_spark.algorithms.mixture.fit import check_dim
+from clustering_spark.algorithms.mixture.fitted import FittedMixture, GaussianMixtureSummary
 from clustering_spark.algorithms.mixture.params import MixtureOptions
 from clustering_spark.core.rows import Floats, Ints
-from clustering_spark.engine.spark.blocks import Blocks
-from clustering_spark.engine.spark.columns import column
-from clustering_spark.stages.base import ClusterModel, IterativeEstimator, IterativeSummary, Output
+from clustering_spark.core.sample import make_rng
+from clustering_spark.errors import InputError
+from clustering_spark.stages.base import ClusterEstimator, ClusterModel
 from clustering_spark.stages.stage import keywords
-from clustering_spark.stages.storage import State
-
-
-class GaussianMixtureSummary(IterativeSummary):
-    @property
-    def logLikelihood(self) -> float:
-        """The weighted total over all rows."""
-        return self._facts["log_likelihood"]
-
-    @property
-    def bic(self) -> float:
-        return self._facts["bic"]
-
-    @property
-    def aic(self) -> float:
-        return self._facts["aic"]
-
-    @property
-    def probabilityCol(self) -> str:
-        return self._model.getProbabilityCol()
-
-    @property
-    def probability(self) -> DataFrame:
-        return self.predictions.select(column(self.probabilityCol))
-
-    def describe(self) -> dict[str, Any]:
-        model = self._model
-        return {**super().describe(), "centers": model.means.tolist(), "weights": model.weights}
 
 
 class GaussianMixtureModel(
-    ClusterModel[MixtureOptions, GaussianMixtureSummary], options=MixtureOptions
+    ClusterModel[MixtureOptions, FittedMixture, GaussianMixtureSummary], algorithm=ALGORITHM
 ):
-    """Weighted Gaussians. A row's cluster is the one most likely to have made it."""
+    """Weighted Gaussians. A row's cluster is the one most likely to have made it.
 
-    def __init__(self, kind: str, weights: Floats, means: Floats, covariances: Floats) -> None:
-        super().__init__()
-        self._kind = kind
-        expanded = COVARIANCES[kind].expand(covariances, *means.shape)
-        self._mixture = Mixture(COVARIANCES[kind], weights, means, expanded)
-        self._density = Density(self._mixture)
+    Attributes
+    ----------
+    weights : list of k numbers
+    means : array (k, d)
+    covariances : array, in the shape that `initialCovariances` takes
+    summary : GaussianMixtureSummary
+        `clusterSizes`, `logLikelihood`, `bic`, `choice` and more. A loaded model has none.
 
-    @property
-    def numFeatures(self) -> int:
-        return self._mixture.dim
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clustering_spark import GaussianMixture
+    >>> model = GaussianMixture(k=2).fit(np.array([[0.0], [1.0], [2.0], [20.0], [22.0]]))
+    >>> model.means.round(3).tolist()
+    [[1.0], [21.0]]
+    >>> model.predictProbability([1.5]).toArray().round(3).tolist()
+    [1.0, 0.0]
+    """
 
     @property
     def weights(self) -> list[float]:
-        return self._mixture.weights.tolist()
+        return self._fitted.mixture.weights.tolist()
 
     @property
     def means(self) -> Floats:
-        return self._mixture.means.copy()
+        return self._fitted.mixture.means.copy()
 
     @property
     def covariances(self) -> Floats:
-        """In the shape that `initialCovariances` takes."""
-        return self._mixture.kind.compact(self._mixture.covariances).copy()
+        return self._fitted.covariances.copy()
 
     @property
     def gaussians(self) -> list[MultivariateGaussian]:
-        mixture, d = self._mixture, self.numFeatures
+        mixture, d = self._fitted.mixture, self.numFeatures
         refuse_large_model(8 * mixture.k * d * d, "Whole matrices", "Use means and covariances.")
         return [
             MultivariateGaussian(DenseVector(mean), DenseMatrix(d, d, matrix.ravel(order="F")))
@@ -97,65 +73,73 @@ class GaussianMixtureModel(
         rows = [(gaussian.mean, gaussian.cov) for gaussian in self.gaussians]
         return SparkSession.active().createDataFrame(rows, schema)
 
-    def predictProbability(self, value: Any) -> DenseVector:
-        return DenseVector(self._label_one(value)["probability"][0])
+    def predictProbability(self, value: Any) -> Any:
+        """Each component's probability: a DenseVector for one row, an array (n, k) for many."""
+        found = self._output("probability", value)
+        return DenseVector(found) if isinstance(found, list) else found
 
-    def predictLogDensity(self, value: Any) -> float:
-        """The log of the mixture's density at one row. Anomalies score low."""
-        return float(self._label_one(value)["logDensity"][0])
+    def predictLogDensity(self, value: Any) -> Any:
+        """The log of the mixture's density at one row, or at many. Anomalies score low."""
+        return self._output("logDensity", value)
 
     def sample(self, numRows: int, seed: int = 0) -> tuple[Floats, Ints]:
         """Draw rows (numRows, d) from the mixture, and the component that each came from."""
-        return self._mixture.draw(numRows, make_rng(seed))
-
-    def __repr__(self) -> str:
-        size = f"k={self._mixture.k}, numFeatures={self.numFeatures}"
-        return f"GaussianMixtureModel: uid={self.uid}, {size}"
-
-    def _labeller(self) -> Density:
-        return self._density
-
-    def _outputs(self) -> Sequence[Output]:
-        return [
-            Output("probability", self.getProbabilityCol(), T.ArrayType(T.DoubleType())),
-            *super()._outputs(),
-            Output("logDensity", self.getLogDensityCol(), T.DoubleType()),
-        ]
-
-    def _as_start(self) -> dict[str, Any]:
-        """The parameters of a fit that goes on from this model."""
-        return {
-            "initialWeights": self.weights,
-            "initialMeans": self.means,
-            "initialCovariances": self.covariances,
-        }
-
-    def _state(self) -> State:
-        return _state_of(self._kind, self._mixture)
+        return self._fitted.mixture.draw(numRows, make_rng(seed))
 
 
-class GaussianMixture(
-    IterativeEstimator[MixtureOptions, GaussianMixtureModel], options=MixtureOptions
-):
-    """A Gaussian mixture by EM. It stands in for `pyspark.ml.clustering.GaussianMixture`."""
+class GaussianMixture(ClusterEstimator[MixtureOptions, GaussianMixtureModel], algorithm=ALGORITHM):
+    """A Gaussian mixture. It stands in for `pyspark.ml.clustering.GaussianMixture`.
+
+    Describes the rows as draws from k Gaussians, and gives each row a probability for each. The
+    likeliest of several starts on a weighted sample is finished by EM on all rows.
+
+    {parameters}
+
+    References
+    ----------
+    A. Dempster, N. Laird and D. Rubin, "Maximum likelihood from incomplete data via the EM
+    algorithm", 1977.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from clustering_spark import GaussianMixture
+    >>> x = np.random.default_rng(0).normal(size=(300, 2))
+    >>> x[:100] += 10
+    >>> GaussianMixture(k=2).fit(x).summary.clusterSizes
+    [200, 100]
+    """
 
     __init__ = keywords(MixtureOptions)
 
-    def _check_dim(self, dim: int) -> None:
-        self._check_given_k("initialMeans")
-        check_dim(self.options, dim)
+    def _check_dim(self, options: MixtureOptions, dim: int) -> None:
+        check_dim(options, dim)
 
-    def _fit_blocks(self, blocks: Blocks, options: MixtureOptions) -> GaussianMixtureModel:
-        fit = fit_mixture(blocks.cheapest(), options)
-        model = GaussianMixtureModel(**_state_of(options.covarianceType, fit.mixture))
-        return model._with_summary(GaussianMixtureSummary(**fit.facts))
+    @classmethod
+    def _start_in_features(cls, options: MixtureOptions, prepare: Any) -> dict[str, Any]:
+        start = super()._start_in_features(options, prepare)
+        if options.initialCovariances is not None:
+            width = start["initialMeans"].shape[1]
+            start["initialCovariances"] = _scaled_covariances(options, prepare, width)
+        return start
 
 
-def _state_of(kind: str, mixture: Mixture) -> State:
-    covariances = np.ascontiguousarray(mixture.kind.compact(mixture.covariances))
-    return {
-        "kind": kind,
-        "weights": mixture.weights,
-        "means": mixture.means,
-        "covariances": covariances,
-    }
+def _scaled_covariances(params: MixtureOptions, prepare: Any, width: int) -> Any:
+    if prepare.getLogCols():
+        raise InputError("initialCovariances has no counterpart after --log. Leave one out.")
+    factors: Any = np.ones(width)
+    factors[: width - prepare.indicators] /= prepare.divisors
+    if params.covarianceType in ("full", "tied"):
+        factors = np.outer(factors, factors)
+    else:
+        factors = factors**2 if params.covarianceType == "diag" else np.mean(factors**2)
+    try:
+        given = np.array(params.initialCovariances, float)
+        if given.shape[given.ndim - factors.ndim :] == factors.shape:
+            return given * factors
+    except ValueError:
+        pass
+    raise InputError(
+        f"initialCovariances does not have the shape of {params.covarianceType} covariances of "
+        f"{width} features. See --help."
+    )

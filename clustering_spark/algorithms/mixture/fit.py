@@ -1,8 +1,7 @@
 """Gaussian mixtures: search for a start on a weighted sample, then finish with EM on all rows."""
 
 import math
-from dataclasses import asdict, dataclass, fields
-from typing import Any
+from dataclasses import asdict, fields
 
 import numpy as np
 
@@ -11,31 +10,27 @@ from clustering_spark.algorithms.common import (
     refuse_large_model,
     row_counts,
     too_few_rows,
-    weighted_sample,
 )
-from clustering_spark.algorithms.kmeans.seeding import make_rng
+from clustering_spark.algorithms.kmeans.sampling import weighted_sample
 from clustering_spark.algorithms.mixture.choose_k import choose_components
 from clustering_spark.algorithms.mixture.covariance import COVARIANCES
 from clustering_spark.algorithms.mixture.expectation import Density, Expected, expect
+from clustering_spark.algorithms.mixture.fitted import FittedMixture, GaussianMixtureSummary
 from clustering_spark.algorithms.mixture.maximisation import Maximiser
 from clustering_spark.algorithms.mixture.model import Mixture
 from clustering_spark.algorithms.mixture.params import MixtureOptions
 from clustering_spark.algorithms.mixture.search import Attempt, Starter
 from clustering_spark.core.choice import Choice
 from clustering_spark.core.numbering import by_falling_size
+from clustering_spark.core.sample import make_rng
 from clustering_spark.core.threads import single_threaded_blas
 from clustering_spark.engine.progress import report
+from clustering_spark.engine.rows import Rows
 from clustering_spark.engine.runner import State, Step, run
-from clustering_spark.engine.spark.blocks import Rows
 from clustering_spark.errors import InputError
+from clustering_spark.stages.fitted import Fit
 
 _ARRAYS = ("weights", "means", "covariances")
-
-
-@dataclass(frozen=True)
-class MixtureFit:
-    mixture: Mixture
-    facts: dict[str, Any]
 
 
 def check_dim(options: MixtureOptions, dim: int) -> None:
@@ -69,7 +64,8 @@ def check_dim(options: MixtureOptions, dim: int) -> None:
                 )
 
 
-def fit_mixture(rows: Rows, options: MixtureOptions) -> MixtureFit:
+def fit_mixture(rows: Rows, options: MixtureOptions) -> Fit[FittedMixture, GaussianMixtureSummary]:
+    rows = rows.cheapest()
     algorithm = ExpectationMaximisation(rows, options)
     with single_threaded_blas():
         outcome = run(algorithm, options.maxIter)
@@ -86,17 +82,22 @@ def fit_mixture(rows: Rows, options: MixtureOptions) -> MixtureFit:
     if not outcome.converged and options.tol > 0:
         warnings.append(not_converged(options))
     log_likelihood = outcome.history[-1]
-    facts = {
-        "sizes": sizes.tolist(),
-        "log_likelihood": log_likelihood,
+    summary = GaussianMixtureSummary(
+        clusterSizes=sizes.tolist(),
+        warnings=warnings,
+        centers=mixture.means,
+        weights=mixture.weights.tolist(),
+        chosen=algorithm.choice,
+        numIter=outcome.iterations,
+        converged=outcome.converged,
+        objectiveHistory=outcome.history,
+        logLikelihood=log_likelihood,
         # Weights count as repeats, but shares that sum to 1 are not one row.
-        "bic": mixture.bic(log_likelihood, max(survey.weight, survey.rows)),
-        "aic": mixture.aic(log_likelihood),
-        "warnings": warnings,
-        **outcome.describe(),
-        **(algorithm.choice.describe() if algorithm.choice else {}),
-    }
-    return MixtureFit(mixture, facts)
+        bic=mixture.bic(log_likelihood, max(survey.weight, survey.rows)),
+        aic=mixture.aic(log_likelihood),
+    )
+    arrays = mixture.weights, mixture.means, mixture.kind.compact(mixture.covariances)
+    return Fit(FittedMixture(options.covarianceType, *arrays), summary)
 
 
 class ExpectationMaximisation:

@@ -5,13 +5,19 @@ from typing import Any, Literal
 
 from clustering_spark.errors import InputError
 from clustering_spark.stages.declare import option
-from clustering_spark.stages.params import IterativeOptions
+from clustering_spark.stages.params import PREDICTION, IterativeOptions, Output
 
 CovarianceType = Literal["full", "tied", "diag", "spherical"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class MixtureOptions(IterativeOptions):
+    outputs = (
+        Output("probability", "probabilityCol", "vector", "probability"),
+        PREDICTION,
+        Output("logDensity", "logDensityCol", "double", "log_density", "mean_log_density"),
+    )
+
     tol: float = option(
         1e-4,
         "Stop when an iteration raises the log-likelihood a row by less than this.",
@@ -39,6 +45,10 @@ class MixtureOptions(IterativeOptions):
     probabilityCol: str = option("probability", "The column of each component's probability.")
     logDensityCol: str | None = option(None, "If set, a column for the row's log density.")
     aggregationDepth: int = option(2, "An MLlib knob.", ignored=True)
+
+    @property
+    def keeps_units(self) -> bool:
+        return self.covarianceType != "spherical"
 
     def validate(self) -> None:
         super().validate()

@@ -2,11 +2,13 @@
 
 import csv
 import io
+from dataclasses import replace
 from typing import Any
 
 from clustering_spark.app import report
 from clustering_spark.app.job import Job
 from clustering_spark.explain.subject import Subject
+from clustering_spark.explain.tally import Tally
 from clustering_spark.io.assignments import spreadsheet_text
 from clustering_spark.segments.events import EventLog
 from clustering_spark.segments.model import SegmenterModel
@@ -14,7 +16,9 @@ from clustering_spark.segments.model import SegmenterModel
 _ON_A_CARD = 4
 
 
-def explain(job: Job, model: SegmenterModel, log: EventLog, summary: dict[str, Any]) -> None:
+def explain(
+    job: Job, model: SegmenterModel, log: EventLog, summary: dict[str, Any], users: Tally
+) -> None:
     segments, clusters = summary["segments"], model.clusters
     (job.folder.staged / "profiles.csv").write_bytes(_profiles_csv(segments))
     subject = Subject(
@@ -27,12 +31,7 @@ def explain(job: Job, model: SegmenterModel, log: EventLog, summary: dict[str, A
         facts=[_card(segment) for segment in segments],
         details=_details(summary),
     )
-    of_users = summary | {
-        "rows": summary["users"],
-        "rows_skipped": summary["counts"]["users_without_segment"],
-    }
-    report.explain(job, subject, of_users)
-    summary["scores"] = of_users["scores"]
+    summary["scores"] = report.explain(job, subject, replace(users, missing={})).scores
 
 
 def _profiles_csv(segments: list[dict[str, Any]]) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from clustering_spark.app.commands import COMMANDS
+from clustering_spark.app.commands import commands
 from clustering_spark.app.job import Job, locate
 from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
@@ -76,7 +76,7 @@ def _read_items(job: Job, as_text: list[str]) -> Input | None:
 
 
 def _find(named: dict[str, str], data: Input) -> dict[str, str]:
-    declared = COMMANDS["segment"].declared
+    declared = commands()["segment"].declared
     return {param: find_column(name, data, declared[param].flag) for param, name in named.items()}
 
 

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from clustering_spark.app.commands import added_columns
 from clustering_spark.app.job import Job, open_job
 from clustering_spark.app.label import room_for, show_clusters
 from clustering_spark.app.options import Request
 from clustering_spark.app.refit import tell_moved
-from clustering_spark.app.saved import claim_with_start, opened_model, save_model
+from clustering_spark.app.saved import claim_with_start
 from clustering_spark.app.segment.explain import explain
 from clustering_spark.app.segment.inputs import read_inputs
 from clustering_spark.app.session import Session
-from clustering_spark.app.tally import Tally
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.core.choice import in_words
 from clustering_spark.engine.files import Location
@@ -19,10 +17,13 @@ from clustering_spark.engine.progress import report
 from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
 from clustering_spark.explain import drift
+from clustering_spark.explain.tally import Tally
 from clustering_spark.io.assignments import as_list, write_rows
+from clustering_spark.io.model_folder import read_facts, write_model
 from clustering_spark.segments.estimator import Segmenter
 from clustering_spark.segments.events import EventLog
 from clustering_spark.segments.model import SegmenterModel
+from clustering_spark.stages.storage import stages_in, unless_damaged
 
 
 def run(request: Request, session: Session, terminal: Terminal) -> None:
@@ -49,10 +50,10 @@ def run(request: Request, session: Session, terminal: Terminal) -> None:
                 scores = segmenter.copy().setK(facts["k"]).evaluate(inputs.events)
                 summary["evaluation"] = scores
                 _tell_evaluation(job, scores, model)
-            explain(job, model, log, summary)
+            explain(job, model, log, summary, users)
         report("Saving the model")
         saved = {"algorithm": "segment", "na": inputs.na, "profile": users.profile()}
-        save_model(job.spark, [model], saved, job.folder.staged / "model")
+        write_model([model], saved, job.spark.version, job.folder.staged / "model")
         job.publish(summary, **vars(model.options) | {"vectors": facts["vectors"]})
         show_clusters(job, users, facts["k"], "description", _names(model), unit="users")
 
@@ -90,20 +91,21 @@ def _claim(job: Job) -> tuple[Segmenter, dict[str, Any] | None]:
 
 
 def _load(folder: Location) -> tuple[SegmenterModel, dict[str, Any]]:
-    with opened_model(folder) as (saved, stages):
-        if saved["algorithm"] != "segment":
-            raise InputError(
-                f"--init-from names a {saved['algorithm']} run, but this job is segment. Start "
-                "from a run of the same kind."
-            )
-        (stage,) = stages
-        return SegmenterModel.load(stage), {key: saved[key] for key in ("na", "profile")}
+    saved = read_facts(folder)
+    if saved.get("algorithm") != "segment":
+        raise InputError(
+            f"--init-from names a {saved.get('algorithm', 'saved model, not a')} run, but this job "
+            "is segment. Start from a run of the same kind."
+        )
+    with unless_damaged(f"The model in {folder}"):
+        ((_, stage),) = stages_in(folder)
+        return SegmenterModel.read_from(stage), {key: saved[key] for key in ("na", "profile")}
 
 
 def _write_users(job: Job, model: SegmenterModel, log: EventLog) -> None:
     options, form = model.options, job.request.options.outputFormat
     is_mixture = options.algorithm == "gmm"
-    added = [*added_columns(options)[: 1 + is_mixture], "rank", "score"]
+    added = [*(options.predictionCol, options.probabilityCol)[: 1 + is_mixture], "rank", "score"]
     ids, _ = room_for(job, log.events.select(column(options.user), column(options.item)), added)
     model = model.copy().setParams(user=ids.columns[0], item=ids.columns[1])
 

@@ -32,15 +32,13 @@ def reduce_batches(
     function: Callable[[Any, pa.RecordBatch], M],
     model: Any,
     bytes_a_row: float = _WIDE_ROW_BYTES,
+    result_bytes: int = 0,
 ) -> M | None:
     """`function(model, batch)`, merged over all batches. None if there is no row."""
     rows = ArrowCache(frame)
     batches = rows.uncached(bytes_a_row)
-    if rows.is_local:
-        # Every task has a fixed cost. A cluster may yet grow, so its partitions are left alone.
-        batches = batches.coalesce(rows.context.defaultParallelism)
     read = partial(read_batches, rows.schema)
-    return one_pass(batches, read, partial(merge_each, function), model)[1]
+    return one_pass(batches, read, partial(merge_each, function), model, result_bytes)[1]
 
 
 def collect_table(frame: DataFrame) -> pa.Table:

@@ -5,8 +5,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from clustering_spark.errors import InputError, suggest
-from clustering_spark.stages.params import FeatureOptions
+from clustering_spark.core.names import find_name, require_name
+from clustering_spark.engine.features import FeatureSpec, not_numbers, not_vectors
+from clustering_spark.engine.table import looking_for_vectors
+from clustering_spark.errors import InputError
 
 _NUMERIC = (T.NumericType, T.BooleanType)
 
@@ -17,8 +19,6 @@ def require_classic(frame: DataFrame) -> None:
             "Spark Connect has no RDDs or broadcasts, which clustering-spark needs. "
             "Run with spark-submit, or in a classic SparkSession."
         )
-    if not isinstance(frame, DataFrame):
-        raise InputError("The data is not a Spark DataFrame. Make one with spark.createDataFrame.")
 
 
 def quoted(name: str) -> str:
@@ -42,44 +42,27 @@ def column(name: str) -> Column:
 
 
 def find_column(frame: DataFrame, name: str) -> tuple[Column, T.DataType]:
-    """A column and its type, by its exact name or else as Spark would resolve it."""
-    found = [field for field in frame.schema if field.name == name] or [
-        field for field in frame.schema if field.name.casefold() == name.casefold()
-    ]
-    if len(found) > 1:
-        raise InputError(f'The data has {len(found)} columns named "{name}". Rename all but one.')
-    if found:
-        return column(found[0].name), found[0].dataType
-    if "." in name and name.split(".")[0] in frame.columns:
+    """A column and its type, or those of a struct's field that is named as in `address.city`."""
+    names = frame.columns
+    if "." in name and name.split(".")[0] in names and not find_name(name, names):
         return F.col(name), frame.select(name).schema[0].dataType
-    raise InputError(
-        f'The data has no column "{name}".{suggest(name, frame.columns)} '
-        f"Its columns are {', '.join(frame.columns[:30])}."
-    )
+    name = require_name(name, names)
+    return column(name), frame.schema[name].dataType
 
 
 def numeric_column(frame: DataFrame, name: str) -> Column:
     found, kind = find_column(frame, name)
     if not isinstance(kind, _NUMERIC):
-        raise InputError(
-            f'Column "{name}" holds {kind.simpleString()}, not numbers. Cast it or leave it out.'
-        )
+        raise not_numbers(name, kind.simpleString())
     return found.cast("double")
 
 
-def feature_names(options: FeatureOptions) -> tuple[str, ...]:
-    return tuple(options.featuresCols or [options.featuresCol])
-
-
-def features_column(frame: DataFrame, options: FeatureOptions) -> Column:
-    """The features as one column in a form that `local.decode` reads."""
-    require_classic(frame)
-    if options.featuresCols:
-        return F.array(*(numeric_column(frame, name) for name in options.featuresCols))
-    try:
-        found, kind = find_column(frame, options.featuresCol)
-    except InputError as error:
-        raise InputError(f"{error} For separate numeric columns, set featuresCols.") from None
+def features_column(frame: DataFrame, spec: FeatureSpec) -> Column:
+    """The features as one column in a form that `core.decode` reads."""
+    if spec.columns:
+        return F.array(*(numeric_column(frame, name) for name in spec.columns))
+    with looking_for_vectors():
+        found, kind = find_column(frame, spec.column)
     if isinstance(kind, VectorUDT):
         return _with_indices(F.unwrap_udt(found))
     if kind.simpleString() == VectorUDT.sqlType().simpleString():
@@ -87,10 +70,20 @@ def features_column(frame: DataFrame, options: FeatureOptions) -> Column:
     if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, _NUMERIC):
         is_float = isinstance(kind.elementType, T.FloatType | T.DoubleType)
         return found if is_float else found.cast("array<double>")
-    raise InputError(
-        f'Column "{options.featuresCol}" holds {kind.simpleString()}, not vectors or arrays of '
-        "numbers. For separate numeric columns, set featuresCols."
+    raise not_vectors(spec.column, kind.simpleString())
+
+
+def with_last(frame: DataFrame, x: Column, last: Column) -> Column:
+    """Such features with one more at the end."""
+    if isinstance(frame.select(x).schema[0].dataType, T.ArrayType):
+        return F.concat(x.cast("array<double>"), F.array(last))
+    fields = (
+        x["type"].alias("type"),
+        (x["size"] + 1).alias("size"),
+        F.when(x["type"] == 0, F.concat(x["indices"], F.array(x["size"]))).alias("indices"),
+        F.concat(x["values"], F.array(last)).alias("values"),
     )
+    return _with_indices(F.when(x.isNotNull(), F.struct(*fields)))
 
 
 def _with_indices(vector: Column) -> Column:

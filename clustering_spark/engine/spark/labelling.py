@@ -3,64 +3,89 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
-from pyspark import Broadcast
+from pyspark import Broadcast, SparkContext
+from pyspark.ml.functions import array_to_vector
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
-from pyspark.sql.types import StructType
 
-from clustering_spark.core.decode import Layout
-from clustering_spark.core.rows import Features
+from clustering_spark.engine.features import FeatureSpec, Labelling
+from clustering_spark.engine.spark.columns import features_column
 from clustering_spark.engine.spark.tasks import label_batches, over_arrow, over_pandas
+from clustering_spark.engine.table import Labeller, layout_of
 
-# From rows, embedded for the metric, to named arrays (n) or (n, k). It must be picklable.
-Labeller = Callable[[Features], Mapping[str, Any]]
+LABELS = "__clustering_spark_labels"
+_FENCE = "__clustering_spark_fence"
+_TYPES: dict[str, T.DataType] = {
+    "int": T.IntegerType(),
+    "double": T.DoubleType(),
+    "boolean": T.BooleanType(),
+    "vector": T.ArrayType(T.DoubleType()),
+}
+# One broadcast serves all of a labeller's calls, since a lazy result can never release it.
+_broadcasts: "WeakKeyDictionary[Labeller, tuple[SparkContext, Broadcast[Labeller]]]"
+_broadcasts = WeakKeyDictionary()
 
 
-def as_rows(frame: DataFrame) -> DataFrame:
-    """The same rows, kept from reaching a UDF straight from a columnar scan.
+def with_labels(
+    frame: DataFrame, labeller: Labeller, spec: FeatureSpec, dim: int, kinds: Mapping[str, str]
+) -> DataFrame:
+    """The rows with one more column, LABELS: a struct of the labeller's outputs of these kinds.
 
-    Spark 4.3 would rebuild every other column around the UDF's, and fails on an ML vector. The
-    filter is always true, but the optimiser cannot fold a lambda, and moves others past it.
+    Spark moves a filter on a UDF's result, and the UDF with it, below joins and other filters,
+    where it would meet the very rows that those remove. Nothing moves below the generator that
+    makes one of its arguments, while filters on other columns still pass, and prune partitions.
+    The generator also keeps the UDF off a columnar scan, where Spark 4.3 fails on an ML vector.
     """
-    return frame.where("exists(array(true), always -> always)")
+    fenced = frame.select("*", F.explode_outer(F.array(F.lit(True))).alias(_FENCE))
+    context = frame.sparkSession.sparkContext
+    if labeller not in _broadcasts or _broadcasts[labeller][0] is not context:
+        _broadcasts[labeller] = context, context.broadcast(labeller)
+    function = partial(label_batches, _broadcasts[labeller][1], layout_of(spec, dim), list(kinds))
+    columns = [fenced[_FENCE], features_column(frame, spec)]
+    labels = stream_udf(function, fenced, columns, struct_of(kinds))
+    return fenced.withColumn(LABELS, labels).drop(_FENCE)
 
 
-def label_column(
-    frame: DataFrame,
-    features: Column,
-    labeller: "Broadcast[Labeller]",
-    layout: Layout,
-    schema: StructType,
-    *,
-    filtered: bool,
-) -> Column:
-    """A struct of the outputs that `schema` names, which are null for an invalid row.
+def with_outputs(frame: DataFrame, request: Labelling) -> DataFrame:
+    """The rows with the columns that were asked for in place of LABELS."""
+    if request.drop_invalid:
+        # Through a generator, or Spark would label the rows twice: to filter them, then to show.
+        frame = frame.withColumn(LABELS, F.explode_outer(F.array(LABELS)))
+        frame = frame.where(frame[LABELS]["prediction"].isNotNull())
+    added = []
+    for output in request.outputs:
+        values = frame[LABELS][output.key]
+        if output.kind == "vector":
+            values = F.when(values.isNotNull(), array_to_vector(values))
+        added.append(values.alias(output.name, metadata=dict(output.metadata)))
+    return frame.select("*", *added).drop(LABELS)
 
-    Say `filtered` if rows will be dropped by the result, or Spark would compute it twice.
-    """
-    function = partial(label_batches, labeller, layout, schema.names)
-    return stream_udf(function, frame, [features], schema, pinned=filtered)
+
+def struct_of(kinds: Mapping[str, str]) -> T.StructType:
+    return T.StructType([T.StructField(key, _TYPES[kind]) for key, kind in kinds.items()])
 
 
 def stream_udf(
     function: Callable[[Iterable[list[pa.Array]]], Iterator[pa.StructArray]],
     frame: DataFrame,
     columns: list[Column],
-    schema: StructType,
+    schema: T.StructType,
     *,
-    pinned: bool,
+    pinned: bool = False,
 ) -> Column:
     """`function` sees a partition's batches of `columns`, the features last, in order.
 
-    Spark neither repeats a `pinned` UDF nor moves a filter past it.
+    Spark neither repeats a `pinned` UDF nor moves any filter past it.
     """
     *others, features = columns
     kind = frame.select(features).schema[0].dataType
     # Spark fills a struct far more slowly than the same fields apart.
-    fields = kind.names if isinstance(kind, StructType) else []
+    fields = kind.names if isinstance(kind, T.StructType) else []
     arguments = others + ([features[name] for name in fields] or [features])
     # It reads the kind of UDF from the annotations. Arrow UDFs came with Spark 4.1.
     api: Any = F

@@ -10,12 +10,12 @@ from zipimport import zipimporter
 import numpy as np
 import pyarrow as pa
 
-from clustering_spark.core.decode import Layout, check_weights, decode_features, numbers, to_arrow
+from clustering_spark.core.decode import Layout, decode_features, numbers, to_arrow, usable_rows
 from clustering_spark.core.hashing import checksum
 from clustering_spark.core.metrics import embed
-from clustering_spark.core.rows import Block
+from clustering_spark.core.rows import Block, dense
 from clustering_spark.core.statistics import merge_all
-from clustering_spark.core.survey import survey_blocks
+from clustering_spark.core.survey import SurveyPlan, survey_blocks
 from clustering_spark.core.threads import single_threaded_blas
 from clustering_spark.errors import InputError
 
@@ -57,29 +57,24 @@ class BlockReader:
     layout: Layout
     weight_col: str | None
     trusted: bool = False  # An earlier pass found nothing to leave out.
+    densify: bool = False  # The survey found the rows well filled.
 
     def blocks(self, batches: Iterable[bytes], seen: Seen | None = None) -> Iterator[Block]:
         seen = seen or Seen()
         for batch in batches:
             rows = read_batch(batch, self.schema)
-            x, w = self._usable(rows)
+            weights = numbers(rows.column(1)) if self.weight_col else None
+            x, w = usable_rows(
+                rows.column(0), weights, self.layout, self.weight_col or "", self.trusted
+            )
             seen.read += rows.num_rows
             seen.used += len(w)
             seen.largest = seen.bytes = seen.bytes + len(batch)
             seen.checksum += checksum(x) + (checksum(w) if self.weight_col else 0)
             if len(w):
-                yield Block(embed(x, self.layout.metric), w)
+                x = embed(x, self.layout.metric)
+                yield Block(dense(x) if self.densify else x, w)
         speed_up_next_task()
-
-    def _usable(self, rows: pa.RecordBatch) -> Block:
-        x, valid = decode_features(rows.column(0), self.layout, trusted=self.trusted)
-        if self.weight_col is None:
-            return Block(x, np.ones(x.shape[0]))
-        block = Block(x, numbers(rows.column(1))[valid])
-        if self.trusted:
-            return block
-        check_weights(block.w, x, self.weight_col, self.layout.strict)
-        return block if (block.w > 0).all() else block.take(block.w > 0)
 
 
 @dataclass
@@ -118,7 +113,8 @@ def map_partition(
     except InputError as error:
         yield 0, Partial(seen, None, str(error))
         return
-    for key, piece in enumerate(statistics.split(slices) if slices > 1 else [statistics]):
+    is_sliced = slices > 1 and hasattr(statistics, "split")
+    for key, piece in enumerate(statistics.split(slices) if is_sliced else [statistics]):
         yield key, Partial(seen, piece)
 
 
@@ -152,7 +148,7 @@ def label_batch(
 def label_batches(
     labeller: Any, layout: Layout, names: list[str], batches: Iterable[list[pa.Array]]
 ) -> Iterator[pa.StructArray]:
-    return (label_batch(features, labeller.value, layout, names) for (features,) in batches)
+    return (label_batch(features, labeller.value, layout, names) for _, features in batches)
 
 
 def over_arrow(
@@ -193,7 +189,7 @@ def read_batch(batch: bytes, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def load_kernels(seed: int) -> None:
-    survey_blocks([Block(np.zeros((1, 1)), np.ones(1))], (1, seed))
+    survey_blocks([Block(np.zeros((1, 1)), np.ones(1))], SurveyPlan(seed))
     speed_up_next_task()
 
 

@@ -17,7 +17,9 @@ def on_udf_workers(rdd: "RDD[T]", spark: SparkSession) -> "RDD[T]":
 
     Spark keeps a pool for each set of environment variables, and gives UDFs one more than RDDs.
     """
-    if spark.conf.get("spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled") == "true":
+    is_apart = spark.conf.get("spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled", "true")
+    # Neither attribute is public. Without them there are two pools, and each loads the kernels.
+    if is_apart == "true" and hasattr(getattr(rdd, "ctx", None), "environment"):
         rdd.ctx = cast(SparkContext, _UdfContext(rdd.ctx))
     return rdd
 

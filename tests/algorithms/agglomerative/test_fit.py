@@ -10,7 +10,6 @@ from sklearn.metrics import adjusted_rand_score
 
 from clustering_spark.algorithms.agglomerative.fit import cut_tree, fit_tree, sample_size
 from clustering_spark.algorithms.agglomerative.params import AgglomerativeOptions
-from clustering_spark.algorithms.agglomerative.sites import Sites
 from clustering_spark.core.metrics import embed
 from tests.helpers import blobs
 from tests.memory import MemoryRows
@@ -25,8 +24,8 @@ def fit(x, weights=None, partitions=2, **values):
     x = embed(x, options.metric)
     rows = MemoryRows(x, weights, partitions, max(options.maxExactRows, sample_size(options)))
     tree = fit_tree(rows, options)
-    clusters, facts = cut_tree(tree, options)
-    return tree, clusters[Sites(tree.sites).nearest(x)], facts
+    fit = cut_tree(tree, options)
+    return tree, fit.model(x)["prediction"], fit.summary.describe()
 
 
 def sampled(x, leaves=100, **values):

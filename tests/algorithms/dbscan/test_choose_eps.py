@@ -12,6 +12,11 @@ from clustering_spark.core.rows import Block
 from tests.helpers import blobs, in_memory
 
 
+def chosen(x, **settings):
+    rows = in_memory(x)
+    return choose_eps(rows, neighbour_curve(rows, DBSCANOptions(**settings)))
+
+
 def moons_in_noise(rows):
     x, truth = datasets.make_moons(rows, noise=0.03, random_state=3)
     background = np.random.default_rng(3).uniform(x.min(0), x.max(0), (rows // 20, 2))
@@ -29,19 +34,19 @@ def moons_in_noise(rows):
     ids=["circles", "moons", "more moons than the trials take", "20 dimensions"],
 )
 def test_finds_the_shapes(x, truth):
-    eps, facts = choose_eps(in_memory(x), DBSCANOptions(minPts=10))
+    choice = chosen(x, minPts=10)
+    eps = choice.ranking[0]
     assert adjusted_rand_score(truth, DBSCAN(eps=eps, min_samples=10).fit_predict(x)) > 0.9
-    choice = facts["choice"]
-    assert choice["chosen"] == eps == max(choice["curve"], key=lambda p: p["score"])["value"]
-    assert facts["clear_structure"] and not facts["warnings"]
+    assert eps == max(choice.curve, key=lambda p: p["score"])["value"]
+    assert choice.clear_structure and not choice.warnings
 
 
 @pytest.mark.parametrize("draw", ["random", "standard_normal"])
 def test_says_when_there_is_no_structure(draw):
     x = getattr(np.random.default_rng(0), draw)((3000, 2))
-    facts = choose_eps(in_memory(x), DBSCANOptions())[1]
-    assert not facts["clear_structure"]
-    assert "no clear cluster structure" in facts["warnings"][0]
+    choice = chosen(x)
+    assert not choice.clear_structure
+    assert "no clear cluster structure" in choice.warnings[0]
 
 
 PATCH = np.mgrid[:8, :8].reshape(2, -1).T
@@ -53,14 +58,14 @@ PATCH = np.mgrid[:8, :8].reshape(2, -1).T
 )
 def test_eps_is_above_zero_however_rows_repeat(values, clusters):
     x = np.repeat(np.array(values, float), 20, axis=0)
-    eps, _ = choose_eps(in_memory(x), DBSCANOptions())
+    eps = chosen(x).ranking[0]
     assert eps > 0
     assert DBSCAN(eps=eps).fit_predict(x).max() + 1 == clusters
 
 
 @pytest.mark.parametrize("rows", [1, 2, 4])
 def test_fewer_rows_than_min_pts(rows):
-    assert choose_eps(in_memory(blobs(rows, 3, 1)[0]), DBSCANOptions())[0] > 0
+    assert chosen(blobs(rows, 3, 1)[0]).ranking[0] > 0
 
 
 @pytest.mark.parametrize("dim", [2, 20])
@@ -70,7 +75,7 @@ def test_the_curve_is_the_distance_to_the_min_pts_th_neighbour(dim):
     # Halved weights against a halved minPts are the same as whole repeats.
     expected = np.sort(cdist(x, x.repeat(weights, axis=0)))[:, 7]
     rows = in_memory(x, weights / 2)
-    curve = neighbour_curve(rows, DBSCANOptions(minPts=4)).describe()["neighbor_distances"]
+    curve = neighbour_curve(rows, DBSCANOptions(minPts=4)).describe()
     assert curve["distances"] == pytest.approx(np.quantile(expected, curve["shares"]))
 
 

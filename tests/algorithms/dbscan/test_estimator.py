@@ -166,7 +166,7 @@ def test_auto_eps_and_sampling_are_in_the_summary(spark):
 
 
 def test_too_many_clusters_are_refused(spark, monkeypatch):
-    monkeypatch.setattr("clustering_spark.algorithms.dbscan.fit.MOST_CLUSTERS", 100)
+    monkeypatch.setattr("clustering_spark.algorithms.dbscan.distributed.MOST_CLUSTERS", 100)
     with pytest.raises(InputError, match="more than 100 clusters"):
         DBSCAN(eps=1e-6, minPts=1, maxRegionRows=300).fit(frame(spark, X))
 

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from clustering_spark.algorithms.dbscan import in_memory
-from clustering_spark.algorithms.dbscan.labelling import CoreIndex, CoreLabeller, Reach
+from clustering_spark.algorithms.dbscan.labelling import CoreIndex, CoreLabeller, Neighborhood
 from clustering_spark.algorithms.dbscan.regions import Regions
 from clustering_spark.algorithms.dbscan.steps import Rule
 from clustering_spark.algorithms.dbscan.tables import Cores, Points
@@ -162,5 +162,5 @@ def test_a_model_too_large_for_the_cache_labels_new_rows():
     cores, rows = rng.random((500_000, 2)), rng.uniform(-0.1, 1.1, (1001, 2))
     index = CoreIndex.of(Cores(cores, np.arange(len(cores))))
     distances, nearest = KDTree(cores, balanced_tree=False).query(rows)
-    found = CoreLabeller([index], Reach(0.001, "euclidean"))(rows)["prediction"]
+    found = CoreLabeller([index], Neighborhood(0.001, "euclidean"))(rows)["prediction"]
     assert (found == np.where(distances <= 0.001, nearest, -1)).all()

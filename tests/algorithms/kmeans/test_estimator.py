@@ -6,10 +6,12 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import Vectors
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 from pyspark.sql import functions as F
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans as SklearnKMeans
+from sklearn.metrics import adjusted_rand_score
 
-from clustering_spark import GaussianMixture, InputError, KMeans, KMeansModel
+from clustering_spark import ClusteringEvaluator, GaussianMixture, InputError, KMeans
 from tests.helpers import blobs, column, frame, separated_blobs
 
 
@@ -60,7 +62,11 @@ def test_vectors_straight_from_parquet_are_labelled_and_partitions_are_pruned(sp
     rows = [(i, Vectors.dense([9.0 * i]), i) for i in range(2)]
     path = str(tmp_path / "rows")
     spark.createDataFrame(rows, ["id", "features", "day"]).write.partitionBy("day").parquet(path)
-    labelled = KMeansModel(np.array([[9.0], [0.0]])).transform(spark.read.parquet(path))
+    labelled = (
+        KMeans(initialCenters=[[9], [0]])
+        .fit(np.array([[9], [0]]))
+        .transform(spark.read.parquet(path))
+    )
     assert sorted(labelled.collect()) == [(*rows[0], 1), (*rows[1], 0)]
     for file in tmp_path.glob("rows/day=0/*.parquet"):
         file.write_bytes(b"unreadable")
@@ -127,3 +133,26 @@ def test_every_parameter_of_mllibs_is_taken(spark):
     for name, ours in (("KMeans", KMeans), ("GaussianMixture", GaussianMixture)):
         theirs = {param.name for param in getattr(pyspark.ml.clustering, name)().params}
         assert theirs <= {param.name for param in ours().params}
+
+
+@pytest.mark.parametrize("lacking", [0, 300])
+def test_sparse_rows_far_from_zero_are_clustered_as_dense_ones_are(lacking):
+    rng = np.random.default_rng(0)
+    x, truth = (
+        rng.random((3000, 100)) * (rng.random((3000, 100)) < 0.03),
+        rng.integers(3, size=3000),
+    )
+    x[:, 7] = 1.7e9 + 20 * truth + rng.normal(size=3000)
+    x[:lacking, 7], truth[:lacking] = 0, 3
+    k, stored = len(set(truth)), sparse.csr_array(x)
+    model = KMeans(k=k, distanceCol="distance").fit(stored)
+    distances = cdist(x, model.clusterCenters())
+    labelled = model.transform(stored)
+    np.testing.assert_array_equal(labelled.prediction, distances.argmin(axis=1))
+    np.testing.assert_allclose(labelled.distance, distances.min(axis=1), rtol=1e-6)
+    assert adjusted_rand_score(truth, labelled.prediction) == 1
+    assert model.summary.trainingCost == pytest.approx(KMeans(k=k).fit(x).summary.trainingCost)
+    for name in ("silhouette", "daviesBouldin"):
+        evaluator = ClusteringEvaluator(metricName=name, distanceMeasure="squaredEuclidean")
+        expected = evaluator.evaluate(np.c_[x, labelled.prediction])
+        assert evaluator.evaluate(labelled) == pytest.approx(expected, rel=1e-5)

@@ -20,7 +20,7 @@ def fit(x, weights=None, **settings):
 
 
 def labels(x, result):
-    return cdist(x, result.centers).argmin(axis=1)
+    return cdist(x, result.summary.centers).argmin(axis=1)
 
 
 @given(
@@ -34,9 +34,9 @@ def test_equals_scikit_learns_lloyd_from_the_same_start(dim, k, iterations, samp
     w = np.random.default_rng(k).uniform(0.5, 2, len(x))
     ours = fit(x, w, initialCenters=x[:k], tol=0, maxIter=iterations, sampleRows=sample)
     theirs = SklearnKMeans(k, init=x[:k], tol=0, max_iter=iterations).fit(x, sample_weight=w)
-    np.testing.assert_allclose(ours.centers, theirs.cluster_centers_, atol=1e-9)
-    assert ours.facts["cost"] == pytest.approx(theirs.inertia_, rel=1e-9)
-    assert ours.facts["sizes"] == np.bincount(theirs.labels_).tolist()
+    np.testing.assert_allclose(ours.summary.centers, theirs.cluster_centers_, atol=1e-9)
+    assert ours.summary.describe()["cost"] == pytest.approx(theirs.inertia_, rel=1e-9)
+    assert ours.summary.describe()["sizes"] == np.bincount(theirs.labels_).tolist()
 
 
 @pytest.mark.parametrize("mode", ["k-means++", "k-means||"])
@@ -45,36 +45,36 @@ def test_finds_all_of_sixty_clusters(mode, seed):
     x, truth = separated_blobs(6000, 2, 60, apart=5, seed=seed)
     means = np.array([x[truth == j].mean(axis=0) for j in range(60)])
     reference = SklearnKMeans(60, init=means, tol=0).fit(x).inertia_
-    assert fit(x, k=60, initMode=mode, seed=seed).facts["cost"] < reference * 1.001
+    assert fit(x, k=60, initMode=mode, seed=seed).summary.describe()["cost"] < reference * 1.001
 
 
 def test_a_random_start_converges_to_means_of_its_rows():
     x, _ = blobs(500, 2, 4)
     result = fit(x, k=6, initMode="random", tol=0)
     means = [x[labels(x, result) == j].mean(axis=0) for j in range(6)]
-    np.testing.assert_allclose(result.centers, means, atol=1e-9)
-    assert result.facts["converged"]
+    np.testing.assert_allclose(result.summary.centers, means, atol=1e-9)
+    assert result.summary.describe()["converged"]
 
 
 @pytest.mark.parametrize("k", [9, "auto"])
 def test_on_small_skewed_data_centres_are_the_means_of_their_rows(k):
     x = np.random.default_rng(0).lognormal(size=(4000, 6))
     result = fit(x, k=k)
-    means = [x[labels(x, result) == j].mean(axis=0) for j in range(len(result.centers))]
-    np.testing.assert_allclose(result.centers, means, atol=1e-9)
+    means = [x[labels(x, result) == j].mean(axis=0) for j in range(len(result.summary.centers))]
+    np.testing.assert_allclose(result.summary.centers, means, atol=1e-9)
 
 
 def test_fewer_distinct_rows_than_k_gives_fewer_clusters_and_says_why():
     result = fit(np.repeat([[1.0], [5], [9]], [200, 500, 300], axis=0), k=5)
-    assert result.centers.ravel().tolist() == [5, 9, 1]
-    assert result.facts["sizes"] == [500, 300, 200]
-    assert "only 3 distinct rows" in result.facts["warnings"][0]
+    assert result.summary.centers.ravel().tolist() == [5, 9, 1]
+    assert result.summary.describe()["sizes"] == [500, 300, 200]
+    assert "only 3 distinct rows" in result.summary.describe()["warnings"][0]
 
 
 def test_twenty_distant_rows_among_a_million_are_a_cluster():
     x, _ = blobs(1_000_000, 2, 5)
     x[:20] += 1000
-    assert fit(x, k=6, sampleRows=5000).facts["sizes"][-1] == 20
+    assert fit(x, k=6, sampleRows=5000).summary.describe()["sizes"][-1] == 20
 
 
 def test_a_value_that_is_most_of_the_rows_is_one_cluster_beside_the_blobs():
@@ -103,7 +103,7 @@ def test_wide_sparse_rows_stay_sparse():
     result = fit(x, k=5, sampleRows=1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert adjusted_rand_score(truth, (x @ result.centers.T).argmax(axis=1)) == 1
+    assert adjusted_rand_score(truth, (x @ result.summary.centers.T).argmax(axis=1)) == 1
     assert peak < 100e6  # Dense, the rows are 1,600 MB.
 
 
@@ -113,20 +113,20 @@ def test_the_farthest_share_is_left_out_of_the_means(sample):
     x[:100] = np.random.default_rng(1).uniform(200, 5000, (100, 2))
     result = fit(x, k=3, outlierFraction=0.05, sampleRows=sample, tol=1e-12)
     means = np.array([x[100:][truth[100:] == j].mean(axis=0) for j in range(3)])
-    assert cdist(result.centers, means).min(axis=0).max() < 1e-9
-    assert result.facts["noise"] == 100
+    assert cdist(result.summary.centers, means).min(axis=0).max() < 1e-9
+    assert result.summary.describe()["noise"] == 100
 
 
 def test_a_given_centre_with_no_rows_keeps_its_place():
     result = fit(np.array([[0.0], [1], [10]]), initialCenters=[[9], [500], [0]])
-    assert result.centers.ravel().tolist() == [10, 500, 0.5]
-    assert "[1]" in result.facts["warnings"][0]
+    assert result.summary.centers.ravel().tolist() == [10, 500, 0.5]
+    assert "[1]" in result.summary.describe()["warnings"][0]
 
 
 @pytest.mark.parametrize(("dim", "k"), [(2, 2), (2, 17), (7, 5), (30, 9), (100, 4)])
 def test_auto_finds_the_number_of_blobs(dim, k):
     x, _ = separated_blobs(300 * k, dim, k, apart=6, seed=dim)
-    facts = fit(x, k="auto", maxK=2 * k).facts
+    facts = fit(x, k="auto", maxK=2 * k).summary.describe()
     assert (len(facts["sizes"]), facts["clear_structure"], facts["warnings"]) == (k, True, [])
 
 
@@ -134,7 +134,7 @@ def test_auto_finds_the_number_of_blobs(dim, k):
 @pytest.mark.parametrize("widths", [(0.04, 0.18), (0.01, 0.2), (0.03, 0.2, 0.05, 0.03)])
 def test_auto_does_not_split_stretched_clusters(rows, widths):
     noise = np.random.default_rng(rows).normal(0, widths, (rows, len(widths)))
-    facts = fit(1.2 * (np.arange(rows) % 3)[:, None] + noise, k="auto").facts
+    facts = fit(1.2 * (np.arange(rows) % 3)[:, None] + noise, k="auto").summary.describe()
     assert (facts["sizes"], facts["clear_structure"]) == ([rows // 3] * 3, True)
 
 
@@ -142,7 +142,7 @@ def test_auto_stops_at_the_corner_when_each_cluster_has_its_own_shape():
     truth = np.arange(4000) % 4
     widths = 1 + 1.2 * np.eye(4, 7)[truth] * (truth == 0)[:, None]
     x = 30 * np.eye(4, 7)[truth] + np.random.default_rng(0).normal(0, widths)
-    facts = fit(x, k="auto", maxK=12).facts
+    facts = fit(x, k="auto", maxK=12).summary.describe()
     assert (facts["sizes"], facts["choice"]["criterion"]) == ([1000] * 4, "knee of the BIC")
 
 
@@ -150,7 +150,7 @@ def test_auto_stops_at_the_corner_when_each_cluster_has_its_own_shape():
 @pytest.mark.parametrize("draw", ["normal", "uniform"])
 def test_auto_says_when_there_is_no_structure(draw, dim):
     x = getattr(np.random.default_rng(dim), draw)(size=(2000, dim))
-    facts = fit(x, k="auto", maxK=30).facts
+    facts = fit(x, k="auto", maxK=30).summary.describe()
     assert not facts["clear_structure"]
     assert "no clear cluster structure" in facts["warnings"][0]
     curve = facts["choice"]["curve"]
@@ -164,13 +164,13 @@ def test_auto_sees_groups_of_sparse_directions_that_share_little():
     features = truth[:, None] * 150 + rng.random((6000, 150)).argsort()[:, :12]
     x = np.zeros((6000, 900))
     np.put_along_axis(x, features, 12**-0.5, axis=1)
-    facts = fit(sparse.csr_array(x), k="auto", maxK=12, distanceMeasure="cosine").facts
+    facts = fit(sparse.csr_array(x), k="auto", maxK=12, distanceMeasure="cosine").summary.describe()
     assert facts["sizes"] == sorted(np.bincount(truth), reverse=True)
     assert facts["clear_structure"]
 
 
 def test_auto_says_when_the_range_is_too_short_but_not_when_it_just_suffices():
     x, _ = separated_blobs(3000, 8, 12, apart=8)
-    assert "raise maxK" in fit(x, k="auto", maxK=6).facts["warnings"][0]
-    facts = fit(x, k="auto", maxK=12).facts
+    assert "raise maxK" in fit(x, k="auto", maxK=6).summary.describe()["warnings"][0]
+    facts = fit(x, k="auto", maxK=12).summary.describe()
     assert (len(facts["sizes"]), facts["warnings"]) == (12, [])

@@ -6,6 +6,7 @@ from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture as SklearnMixture
 
 from clustering_spark import GaussianMixture, GaussianMixtureModel
+from clustering_spark.algorithms.mixture.fitted import FittedMixture
 from tests.helpers import blobs, column, frame
 
 
@@ -49,7 +50,9 @@ def test_a_program_for_mllib_runs(spark):
 )
 def test_drawn_rows_follow_the_model(kind, given, expected):
     means = np.array([[0.0, 0], [10, -10]])
-    model = GaussianMixtureModel(kind, np.array([0.2, 0.8]), means, np.array(given, float))
+    model = GaussianMixtureModel(
+        FittedMixture(kind, np.array([0.2, 0.8]), means, np.array(given, float))
+    )
     x, components = model.sample(50_000)
     assert components.mean() == pytest.approx(0.8, abs=0.01)
     np.testing.assert_allclose(x[components == 1].mean(axis=0), means[1], atol=0.05)

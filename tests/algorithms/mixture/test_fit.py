@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
-from sklearn.mixture import GaussianMixture as SklearnMixture
+from sklearn.model.mixture import GaussianMixture as SklearnMixture
 
 from clustering_spark.algorithms.mixture.expectation import Density
 from clustering_spark.algorithms.mixture.fit import check_dim, fit_mixture
@@ -20,7 +20,7 @@ def fit(x, weights=None, **settings):
 
 
 def labels(x, result):
-    return Density(result.mixture)(x)["prediction"]
+    return Density(result.model.mixture)(x)["prediction"]
 
 
 def unit_start(kind, means):
@@ -58,23 +58,28 @@ def test_iterations_equal_scikit_learns(kind, dim, far):
         tol=0,
         max_iter=6,
     ).fit(x)
-    mixture, scored = ours.mixture, Density(ours.mixture)(x)
+    mixture, scored = ours.model.mixture, Density(ours.model.mixture)(x)
     for found, expected in [
         (mixture.weights, theirs.weights_),
         (mixture.means, theirs.means_),
         (mixture.kind.compact(mixture.covariances), theirs.covariances_),
         (scored["probability"], theirs.predict_proba(x)),
         (scored["logDensity"], theirs.score_samples(x)),
-        ([ours.facts["bic"], ours.facts["aic"]], [theirs.bic(x), theirs.aic(x)]),
+        (
+            [ours.summary.describe()["bic"], ours.summary.describe()["aic"]],
+            [theirs.bic(x), theirs.aic(x)],
+        ),
     ]:
         np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
-    assert ours.facts["iterations"] == 6
+    assert ours.summary.describe()["iterations"] == 6
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_likelihood_never_falls_without_a_regulariser(kind):
     x, _ = blobs(1500, 3, 4, spread=1.5)
-    history = fit(x, **unit_start(kind, x[:4]), regCovar=0, tol=0, maxIter=60).facts["history"]
+    history = fit(x, **unit_start(kind, x[:4]), regCovar=0, tol=0, maxIter=60).summary.describe()[
+        "history"
+    ]
     assert np.diff(history).min() > -1e-9
 
 
@@ -83,7 +88,7 @@ def test_separated_blobs_in_many_dimensions(dim):
     x, truth = blobs(1500, dim, 3, spread=3)
     result = fit(x, k=3)
     assert adjusted_rand_score(truth, labels(x, result)) == 1
-    assert np.isfinite(result.facts["log_likelihood"])
+    assert np.isfinite(result.summary.describe()["log_likelihood"])
 
 
 @pytest.mark.parametrize("sample", [None, 500])
@@ -95,7 +100,7 @@ def test_blobs_near_and_very_far_with_a_constant_and_a_repeated_column(kind, sam
     x = np.column_stack([first, rng.normal(size=2000), np.full(2000, 0.1), first])
     result = fit(x, k=3, covarianceType=kind, sampleRows=sample)
     assert adjusted_rand_score(truth, labels(x, result)) > 0.995
-    assert_positive_definite(result.mixture)
+    assert_positive_definite(result.model.mixture)
 
 
 @pytest.mark.parametrize("kind", ["full", "tied", "diag"])
@@ -112,8 +117,10 @@ def test_whole_weights_count_as_repeats(kind):
     w = np.random.default_rng(0).integers(1, 5, len(x))
     settings = {**unit_start(kind, x[:3]), "sampleRows": 50}
     weighted, repeated = fit(x, w, **settings), fit(np.repeat(x, w, axis=0), **settings)
-    np.testing.assert_allclose(weighted.mixture.covariances, repeated.mixture.covariances)
-    assert weighted.facts["bic"] == pytest.approx(repeated.facts["bic"])
+    np.testing.assert_allclose(
+        weighted.model.mixture.covariances, repeated.model.mixture.covariances
+    )
+    assert weighted.summary.describe()["bic"] == pytest.approx(repeated.summary.describe()["bic"])
 
 
 @pytest.mark.parametrize("trouble", ["far from all rows", "on one row"])
@@ -124,7 +131,7 @@ def test_a_collapsed_component_is_recovered(trouble):
     means[2] += 1e4 * (trouble == "far from all rows")
     result = fit(x, initialMeans=means, initialCovariances=covariances)
     assert adjusted_rand_score(truth, labels(x, result)) == 1
-    assert "[2] collapsed" in result.facts["warnings"][0]
+    assert "[2] collapsed" in result.summary.describe()["warnings"][0]
 
 
 @pytest.mark.parametrize("ridge", [None, 0])
@@ -132,8 +139,8 @@ def test_an_outlier_keeps_a_component_of_its_own(ridge):
     x, _ = separated_blobs(600, 2, 2, apart=12)
     x[0] = 500
     result = fit(x, k=3, regCovar=ridge)
-    assert result.facts["sizes"][-1] == 1
-    assert_positive_definite(result.mixture)
+    assert result.summary.describe()["sizes"][-1] == 1
+    assert_positive_definite(result.model.mixture)
 
 
 @pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
@@ -142,18 +149,22 @@ def test_sparse_rows_give_the_same_model(kind):
     x[:, 0] += 1e6
     settings = {**unit_start(kind, x[:2]), "regCovar": 1e-3, "tol": 0, "maxIter": 3}
     stored, plain = (fit(rows, **settings) for rows in (sparse.csr_array(x), x))
-    np.testing.assert_allclose(stored.mixture.means, plain.mixture.means, atol=1e-9)
-    np.testing.assert_allclose(stored.mixture.covariances, plain.mixture.covariances, atol=1e-9)
-    assert stored.facts["log_likelihood"] == pytest.approx(plain.facts["log_likelihood"], 1e-10)
+    np.testing.assert_allclose(stored.model.mixture.means, plain.model.mixture.means, atol=1e-9)
+    np.testing.assert_allclose(
+        stored.model.mixture.covariances, plain.model.mixture.covariances, atol=1e-9
+    )
+    assert stored.summary.describe()["log_likelihood"] == pytest.approx(
+        plain.summary.describe()["log_likelihood"], 1e-10
+    )
 
 
 def test_bic_finds_stretched_blobs_and_no_structure_in_one():
     x, _ = separated_blobs(1500, 3, 4, apart=8)
     stretch = np.array([[5, 2, 0], [0, 1, 0], [0, 1, 1e-3]])
-    facts = fit(x @ stretch, k="auto", maxK=8).facts
+    facts = fit(x @ stretch, k="auto", maxK=8).summary.describe()
     assert (len(facts["sizes"]), facts["clear_structure"]) == (4, True)
     for draw in (np.random.default_rng(0).normal, np.random.default_rng(0).uniform):
-        assert not fit(draw(size=(800, 2)), k="auto", maxK=5).facts["clear_structure"]
+        assert not fit(draw(size=(800, 2)), k="auto", maxK=5).summary.describe()["clear_structure"]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 import operator
 import os
+import pickle
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from pyspark import RDD
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
@@ -11,33 +13,39 @@ from clustering_spark.algorithms.kmeans.lloyd import Assigner, assign_and_sum
 from clustering_spark.core.nearest import Centers
 from clustering_spark.core.rows import dense, is_sparse
 from clustering_spark.core.statistics import NamedSums
+from clustering_spark.core.survey import SurveyPlan
+from clustering_spark.engine.backends import table_of
+from clustering_spark.engine.features import FeatureSpec
 from clustering_spark.engine.quantile import upper_quantile
-from clustering_spark.engine.spark import arrow_cache, passes
-from clustering_spark.engine.spark import blocks as engine
+from clustering_spark.engine.sampling import draw_sample
+from clustering_spark.engine.spark import arrow_batches, arrow_cache, passes
 from clustering_spark.engine.spark.batches import reduce_batches
-from clustering_spark.engine.spark.blocks import Blocks
 from clustering_spark.engine.spark.columns import features_column
+from clustering_spark.engine.spark.workers import on_udf_workers
 from clustering_spark.errors import InputError
-from clustering_spark.stages.params import FeatureOptions
 from tests.helpers import blobs, frame, in_memory
 
-PLAIN, WEIGHTED = FeatureOptions(), FeatureOptions(weightCol="weight")
+PLAIN, WEIGHTED = FeatureSpec(), FeatureSpec(weight="weight")
 
 
-def survey(df, options=PLAIN, **settings):
-    with Blocks.of(df, options, **settings) as blocks:
-        return blocks.survey
+def cached(df, spec=PLAIN, collect_rows=None):
+    return table_of(df).rows(spec, SurveyPlan(0, collect_rows))
+
+
+def survey(df, spec=PLAIN):
+    with cached(df, spec) as rows:
+        return rows.survey
 
 
 def test_statistics_reduced_in_slices_and_in_a_tree_are_whole(spark, monkeypatch):
     monkeypatch.setattr(passes, "_FAN_IN", 2)
-    monkeypatch.setattr(engine.ArrowCache, "balance", lambda *_: None)
+    monkeypatch.setattr(arrow_cache.ArrowCache, "balance", lambda *_: None)
     x = np.arange(50.0)[:, None]
-    with Blocks.of(frame(spark, x, partitions=5), PLAIN) as blocks:
+    with cached(frame(spark, x, partitions=5), PLAIN) as blocks:
         centers = Assigner(Centers(np.array([[0.0], [21], [40]])))
-        totals = blocks.map_reduce(assign_and_sum, centers, 2 * engine._SLICE_BYTES)
+        totals = blocks.map_reduce(assign_and_sum, centers, 2 * passes._SLICE_BYTES)
     assert totals.rows.tolist() == [11, 20, 19]
-    assert totals.pull.ravel().tolist() == [55, -10, 0]
+    assert totals.residual_sums.ravel().tolist() == [55, -10, 0]
 
 
 @pytest.mark.parametrize("partitions", [2, 8])
@@ -45,10 +53,10 @@ def test_rows_that_a_filter_left_in_one_half_are_spread(spark, monkeypatch, part
     monkeypatch.setattr(arrow_cache, "_SMALLEST_USEFUL_PARTITION", 1)
     monkeypatch.setattr(arrow_cache, "_MAX_BATCH_ROWS", 10)
     rows = spark.range(0, 400, 1, partitions).where("id + 0 >= 200")
-    with Blocks.of(rows.selectExpr("array(double(id)) features"), PLAIN) as blocks:
+    with cached(rows.selectExpr("array(double(id)) features"), PLAIN) as blocks:
         totals = blocks.map_reduce(assign_and_sum, Assigner(Centers(np.zeros((1, 1)))))
         sizes = blocks.rdd.mapPartitions(lambda part: [sum(len(w) for _, w in part)]).collect()
-    assert totals.pull.item() == sum(range(200, 400))
+    assert totals.residual_sums.item() == sum(range(200, 400))
     assert sum(sizes) == 200 and max(sizes) <= 120
     assert not spark.sparkContext._jsc.getPersistentRDDs()
 
@@ -78,7 +86,7 @@ def test_dense_vectors_reach_arrow_without_null_lists(spark):
 
 def test_a_source_that_changes_under_a_lost_partition_is_an_error(spark):
     random = F.expr("reflect('java.lang.Math', 'random')").cast("double")
-    with Blocks.of(spark.range(0, 50, 1, 1).select(F.array(random).alias("features")), PLAIN) as b:
+    with cached(spark.range(0, 50, 1, 1).select(F.array(random).alias("features")), PLAIN) as b:
         b._cache._persisted[0].unpersist(True)
         with pytest.raises(InputError, match="changed during the fit"):
             b.map_reduce(assign_and_sum, Assigner(Centers(np.zeros((1, 1)))))
@@ -106,7 +114,9 @@ def test_a_bad_row_is_named(spark, row, weight, message):
 
 def test_invalid_rows_can_be_left_out_even_when_they_come_first(spark):
     rows = [(None,)] * 40 + [([1.0, None],), ([1.0, 2.0],), ([1.0, 2.0],)]
-    found = survey(spark.createDataFrame(rows, "features array<float>").coalesce(1), strict=False)
+    found = survey(
+        spark.createDataFrame(rows, "features array<float>").coalesce(1), FeatureSpec(strict=False)
+    )
     assert (found.rows, found.skipped, found.sample.x.tolist()) == (2, 41, [[1, 2]])
 
 
@@ -133,6 +143,63 @@ def test_a_quantile_over_all_rows_is_exact(fraction):
 
 
 def test_spark_connect_is_refused_in_one_message():
-    remote = type("DataFrame", (SimpleNamespace,), {"__module__": "pyspark.sql.connect.dataframe"})
+    remote = type(
+        "DataFrame",
+        (SimpleNamespace,),
+        {"__module__": "pyspark.sql.connect.dataframe", "columns": []},
+    )
     with pytest.raises(InputError, match="Spark Connect has no RDDs"):
         survey(remote())
+
+
+def documents(spark, order):
+    """Sparse rows of 1 to 100 words, and some that are dense."""
+    rng = np.random.default_rng(0)
+    rows = [
+        Vectors.sparse(200, np.sort(rng.choice(200, n, replace=False)), rng.random(n))
+        for n in np.arange(600) // 6 + 1
+    ]
+    rows += [Vectors.dense(rng.random(200)) for _ in range(20)]
+    return spark.createDataFrame([(row,) for row in rows[::order]], ["features"])
+
+
+def test_nothing_is_sized_from_the_first_sparse_rows(spark, monkeypatch):
+    monkeypatch.setattr(arrow_cache, "_BATCH_BYTES", 24_000)
+    monkeypatch.setattr(arrow_cache, "_MAX_SPARSE_ROWS", 20)
+    samples = []
+    for order in (1, -1):
+        with table_of(documents(spark, order)).rows(
+            FeatureSpec(metric="cosine"), SurveyPlan(collect_bytes=100_000)
+        ) as rows:
+            samples.append(rows.survey.sample)
+            assert rows._cache.batches.map(len).max() < 40_000
+    assert not samples[0].is_complete
+    np.testing.assert_array_equal(samples[0].x, samples[1].x)
+
+
+def test_a_large_sample_comes_back_in_jobs_of_bounded_size(spark, monkeypatch):
+    x = blobs(3000, 8, 3)[0]
+    expected = draw_sample(in_memory(x, sample_rows=100), 1000, 0)
+    monkeypatch.setattr(passes, "_SLICE_BYTES", 11_000)
+    monkeypatch.setattr(passes, "_SLICES_A_JOB", 2)
+    sizes, run_job = [], spark.sparkContext.runJob
+
+    def measured(*arguments):
+        sizes.append(len(pickle.dumps(found := run_job(*arguments))))
+        return found
+
+    with cached(frame(spark, x), collect_rows=100) as rows:
+        monkeypatch.setattr(type(spark.sparkContext), "runJob", lambda _, *rest: measured(*rest))
+        np.testing.assert_array_equal(draw_sample(rows, 1000, 0).x, expected.x)
+    assert len(sizes) == 3 and max(sizes) < sum(sizes) / 2
+
+
+def test_passes_go_on_without_sparks_private_calls(spark, monkeypatch):
+    rows = frame(spark, blobs(200, 2, 3)[0])
+    assert not isinstance(arrow_batches.batching(rows).batches(10), RDD), "The quick way is gone."
+    expected = survey(rows)
+    monkeypatch.setattr(arrow_batches, "_in_the_jvm", lambda frame: frame._jdf.noSuchMethod())
+    with cached(rows) as public:
+        totals = public.map_reduce(assign_and_sum, Assigner(Centers(np.zeros((1, 2)))))
+    assert public.survey.fingerprint == expected.fingerprint and totals.rows.tolist() == [200]
+    assert on_udf_workers(plain := SimpleNamespace(), spark) is plain and not vars(plain)

@@ -1,30 +1,24 @@
-"""What workers do with fitted or rough centres: label rows, and rate them for a sample."""
+"""The sample on which a start is searched, which favours the rows that can matter most."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from clustering_spark.algorithms.common import LARGEST_MODEL_BYTES
 from clustering_spark.algorithms.kmeans.lloyd import Goal, lloyd
 from clustering_spark.algorithms.kmeans.seeding import kmeans_plus_plus
-from clustering_spark.core.metrics import from_chord
 from clustering_spark.core.nearest import Centers
-from clustering_spark.core.rows import Block, Features, Floats
+from clustering_spark.core.rows import Block, Features, Floats, row_bytes
+from clustering_spark.core.sample import Sample, make_rng
+from clustering_spark.engine.progress import report
+from clustering_spark.engine.rows import Rows
+from clustering_spark.engine.sampling import draw_sample
+from clustering_spark.stages.params import IterativeOptions
 
 _ROUGH_CENTERS = 64
-
-
-@dataclass(frozen=True)
-class NearestLabeller:
-    centers: Centers
-    metric: str
-    reach: float  # The squared distance beyond which a row is an outlier.
-
-    def __call__(self, x: Features) -> dict[str, Any]:
-        labels, squared = self.centers.nearest(x)
-        # One row lies exactly at the reach, and rounding must not push it out.
-        labels[squared > self.reach * (1 + 1e-12)] = -1
-        return {"prediction": labels, "distance": from_chord(np.sqrt(squared), self.metric)}
+_SAMPLE_ROWS = 65_536
+_SAMPLE_BYTES = 48 << 20
+_ROWS_A_CLUSTER = (16, 100)  # At least, and if memory allows.
 
 
 @dataclass(frozen=True)
@@ -57,3 +51,17 @@ class Sensitivity:
     def __call__(self, x: Features) -> Floats:
         labels, squared = self.centers.nearest(x)
         return 1 + np.minimum(squared / self.mean_cost, 1e12) + self.rarity[labels] / 2
+
+
+def weighted_sample(rows: Rows, k: int, options: IterativeOptions) -> Sample:
+    """Rows on which to search for k clusters. Small data is its own sample."""
+    first = rows.survey.sample
+    if first.is_complete:
+        return first
+    least, plenty = (k * share for share in _ROWS_A_CLUSTER)
+    least = max(2 * k, min(least, int(LARGEST_MODEL_BYTES / row_bytes(first.x))))
+    fitting = min(max(_SAMPLE_ROWS, plenty), int(_SAMPLE_BYTES / row_bytes(first.x)))
+    size = max(options.sampleRows, k + 1) if options.sampleRows else max(least, fitting)
+    report("Drawing a sample")
+    importance = Sensitivity.of(first.block, k, make_rng(options.seed))
+    return draw_sample(rows, size, options.seed, importance)

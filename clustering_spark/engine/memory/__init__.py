@@ -1,0 +1,1 @@
+"""The back end for tables in this process: pandas, NumPy and plain Python."""

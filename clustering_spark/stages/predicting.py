@@ -1,0 +1,35 @@
+"""Cluster ids of rows in memory, for a model's `predict` and for `load`. Needs no Spark."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from clustering_spark.engine.backends import is_spark_frame
+from clustering_spark.engine.memory.columns import is_one_row
+from clustering_spark.engine.memory.table import MemoryTable
+from clustering_spark.errors import InputError
+
+
+def table_to_label(rows: Any, names: Sequence[str], dim: int) -> tuple[MemoryTable, bool]:
+    """The rows as a table, and whether they were given as one row.
+
+    `names` are the columns that the model reads, of which it makes `dim` features.
+    """
+    if is_spark_frame(rows):
+        raise InputError("predict takes rows in memory. For a Spark DataFrame, call transform.")
+    if hasattr(rows, "asDict"):  # A Spark Row.
+        rows = rows.asDict() if hasattr(rows, "__fields__") else tuple(rows)
+    elif getattr(rows, "ndim", 2) == 1 and hasattr(rows, "iloc") and set(names) <= set(rows.index):
+        rows = rows.to_dict()
+    if isinstance(rows, Mapping):
+        # {"features": [1, 2]} is one vector, and {"price": [1, 2]} two rows.
+        value = rows.get(names[0]) if len(names) == 1 and dim > 1 else None
+        if np.ndim(value) == 1 and len(value) == dim and not isinstance(value[0], str):  # type: ignore[arg-type,index]
+            return MemoryTable({names[0]: [value]}), True
+        return MemoryTable(rows), is_one_row(rows)
+    if not hasattr(rows, "__len__") or isinstance(rows, str):
+        raise InputError(f"predict takes a row or a table of rows, not {type(rows).__name__}.")
+    if is_one_row(rows):
+        return MemoryTable([rows if hasattr(rows, "toArray") else list(rows)], names), True
+    return MemoryTable(rows, names), False
