@@ -53,7 +53,7 @@ def _fit(job: Job) -> None:
     options, algorithm = job.request.options, algorithms.known()[job.request.command.name]
     left_out: dict[str, str] = {}
     if earlier:
-        data, prepare = replay(job, earlier.prepare)
+        data, prepare = replay(job, earlier)
         weight = _weight_column(job, data)
         refit.check_preparation(job, data, prepare, weight)
         check_missing(data, prepare.options, options.missing)
@@ -98,7 +98,7 @@ def _fit(job: Job) -> None:
 
     descriptions, summary["scores"] = explain(job, subject, counts)
     report("Saving the model")
-    saved = SavedModel(prepare, model, options.missing, counts.profile(), {})
+    saved = SavedModel(prepare, model, options.missing, counts.profile(), data.settled)
     saved.save(job.folder.staged / "model")
     settled = {"scale": prepare.getScale(), "handleInvalid": model.getHandleInvalid()}
     job.publish(summary, **settled, **({"k": k} if start else {}))

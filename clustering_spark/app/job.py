@@ -80,9 +80,14 @@ class Job:
                 "--output that they share: a URI such as hdfs:// or s3://, or a common mount."
             )
 
-    def read(self, more_na: list[str] | None = None, **hints: Any) -> Input:
-        """The job ends here if its run is there already. `hints` are those of `read_input`."""
-        options = self.request.options
+    def read(
+        self, more_na: list[str] | None = None, saved: dict[str, str] | None = None, **hints: Any
+    ) -> Input:
+        """The job ends here if its run is there already.
+
+        `saved` is how a model's own input was read, and `hints` are those of `read_input`.
+        """
+        options = self.request.options.with_saved(saved or {}, self.request.given)
         if more_na:
             options = replace(options, na=list(dict.fromkeys(more_na + (options.na or []))))
         report("Reading the input")

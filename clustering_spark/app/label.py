@@ -6,6 +6,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from clustering_spark.app.job import Job
+from clustering_spark.app.saved import SavedModel
 from clustering_spark.app.tally import count_missing, tally
 from clustering_spark.engine.files import literal
 from clustering_spark.engine.progress import report
@@ -42,13 +43,13 @@ def free_name(df: DataFrame, name: str) -> str:
     return name
 
 
-def replay(job: Job, saved: PreprocessorModel) -> tuple[Input, PreprocessorModel]:
+def replay(job: Job, saved: SavedModel) -> tuple[Input, PreprocessorModel]:
     """Read the input as an earlier fit read its own, and find that fit's columns in it."""
-    options = saved.options
-    data = job.read(options.missingTexts)
+    options = saved.prepare.options
+    data = job.read(options.missingTexts, saved.reading, width=saved.model.numFeatures)
     names = match_columns(data, options.inputCols or [], options.oneHotCols or [])
     texts = list(dict.fromkeys([*(options.missingTexts or []), *job.request.options.markers]))
-    prepare = saved.renamed(names).setParams(
+    prepare = saved.prepare.renamed(names).setParams(
         missingNumbers=data.markers, missingTexts=texts, outputCol=free_name(data.df, "features")
     )
     return data, prepare
@@ -102,7 +103,7 @@ def label_and_write(
 
     report("Labelling and writing the rows")
     target = str(job.folder.staged / "assignments")
-    job.warn(*write_rows(rows, target, options.outputFormat))
+    job.warn(*write_rows(job.checksummed(rows), target, options.outputFormat))
     if options.outputFormat == "parquet":
         rows = job.spark.read.schema(rows.schema).parquet(literal(target))
     report("Counting the clusters")

@@ -35,7 +35,7 @@ def run(request: Request, session: Session, terminal: Terminal) -> None:
         job.cleanup.callback(saved.model.unpersist)
         model, k, fitted = _revised(job, saved)
 
-        data, prepare = replay(job, saved.prepare)
+        data, prepare = replay(job, saved)
         if saved.missing == "error":
             check_missing(data, prepare.options, "error")
         names = source_columns(saved.prepare.options)
