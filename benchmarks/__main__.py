@@ -1,6 +1,7 @@
 """Time the product beside its peers. Each module here with a `run(bench)` is a benchmark."""
 
 import argparse
+import os
 import pkgutil
 from importlib import import_module
 from pathlib import Path
@@ -16,10 +17,16 @@ parser.add_argument("--only", nargs="+", default=[], help="parts of the workload
 parser.add_argument("--seed", type=int, default=1, help="of the generated data")
 parser.add_argument("--runs", type=int, default=3, help="warm runs of each quick contender")
 parser.add_argument("--no-peers", dest="peers", action="store_false")
-parser.add_argument("--data", type=Path, help="a folder of public data sets, for those that use it")
+parser.add_argument(
+    "--data",
+    type=Path,
+    default=os.environ.get("DATA", "data"),
+    help="the folder of public data sets",
+)
 arguments = vars(parser.parse_args())
 chosen = arguments.pop("names") or names
 bench = Bench(**arguments)
-print(HEADER)
+if chosen != ["quality"]:
+    print(HEADER)
 for name in chosen:
     import_module(f"benchmarks.{name}").run(bench)

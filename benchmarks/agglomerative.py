@@ -1,4 +1,4 @@
-"""Agglomerative clustering against fastcluster, and its leaves against the exact tree."""
+"""Agglomerative clustering against fastcluster."""
 
 import fastcluster
 import numpy as np
@@ -22,9 +22,6 @@ def run(bench: Bench) -> None:
         read = bench.parquet("ag-large", x)
         for linkage in wanted:
             large(bench, titles[linkage], linkage, read, x[:50_000])
-    for dim, spread in ((2, 20.0), (16, 2.0)):
-        if bench.wants(title := f"ag-heights {dim}-d"):
-            heights(bench, title, blobs(20_000, dim, K, spread, bench.seed))
 
 
 def peer_tree(x, linkage):
@@ -61,18 +58,3 @@ def large(bench, title, linkage, read, some):
             f"clusters of {sizes.min() / sizes.sum():.1%} to {sizes.max() / sizes.sum():.1%}"
         ),
     )
-
-
-def heights(bench, title, x):
-    """The 19 merges between the blobs and the next 40, at 50 rows a leaf, over the exact ones."""
-    data = bench.parquet(title, x)()
-    for linkage in LINKAGES:
-        exact = AgglomerativeClustering(k=K, linkage=linkage).fit(data)
-        rough = AgglomerativeClustering(k=K, linkage=linkage, maxExactRows=0, numLeaves=400)
-        rough = rough.fit(data)
-        ratios = rough.linkageMatrix()[:-60:-1, 2] / exact.linkageMatrix()[:-60:-1, 2]
-        top, rest = (
-            f"{np.median(part):.2f} ({part.min():.2f} to {part.max():.2f})"
-            for part in np.split(ratios, [K - 1])
-        )
-        print(f"| {title} {linkage} | sampled over exact | | | | | top {top}, next {rest} |")

@@ -17,10 +17,12 @@ from clustering_spark.algorithms.dbscan.steps import Rule
 from clustering_spark.algorithms.dbscan.tables import Points
 from clustering_spark.core.metrics import EARTH_RADIUS_KM
 
+UBER = "uber-raw-data-apr14.csv.gz"
+
 
 def uber(bench):
     """The pickups in metres."""
-    trips = pd.read_csv(next(bench.data.rglob("uber-raw-data-apr14.csv.gz")))
+    trips = pd.read_csv(bench.file(UBER))
     angles = np.radians(trips[["Lat", "Lon"]].to_numpy()) * [1, np.cos(np.radians(40.74))]
     return np.ascontiguousarray(1000 * EARTH_RADIUS_KM * angles)
 
@@ -49,7 +51,7 @@ def run(bench: Bench) -> None:
         return scale(bench)
     for name, (make, eps, min_pts, tasks) in WORKLOADS.items():
         wanted = [task for task in tasks if bench.wants(f"{name} {task}")]
-        if wanted and (bench.data or make is not uber):
+        if wanted and (make is not uber or bench.has(UBER)):
             workload = Workload(bench, name, make(bench), eps, min_pts)
             for task in wanted:
                 TASKS[task](workload, f"{name} {task}")

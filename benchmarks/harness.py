@@ -14,12 +14,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 # A contender whose first run takes longer than this runs once. Ours may have had to wake Spark.
 SLOW_SECONDS, SLOW_PEER_SECONDS = 40, 12
+
+
+# From M. Gagolewski's clustering-data-v1: the sets that k-means should get right.
+REFERENCE_SETS = (
+    "s1",
+    "s2",
+    "s3",
+    "s4",
+    "a1",
+    "a2",
+    "a3",
+    "unbalance",
+    "birch1",
+    "birch2",
+    "d31",
+    "r15",
+)
+
+
+class MissingData(Exception):
+    """The data folder lacks this file."""
 
 
 @dataclass
@@ -38,7 +60,7 @@ class Bench:
     runs: int = 3
     only: list[str] = field(default_factory=list)  # Parts of the names of the workloads to run.
     peers: bool = True
-    data: Path | None = None  # A folder with public data sets.
+    data: Path = Path("data")  # A folder with public data sets.
     settings: dict[str, str] = field(default_factory=dict)  # Spark's, where they differ.
 
     @cached_property
@@ -65,6 +87,20 @@ class Bench:
 
     def wants(self, workload: str) -> bool:
         return not self.only or any(part in workload for part in self.only)
+
+    def file(self, name: str) -> Path:
+        """A public data set, at any depth under the data folder."""
+        for found in self.data.rglob(name):
+            return found
+        raise MissingData(name)
+
+    def has(self, name: str) -> bool:
+        return any(self.data.rglob(name))
+
+    def labelled_set(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and the published labels of NAME.csv.gz, whose last column is `label`."""
+        table = pd.read_csv(self.file(f"{name}.csv.gz"))
+        return table.drop(columns="label").to_numpy(float), table["label"].to_numpy()
 
     def parquet(self, name: str, rows: np.ndarray | pa.Table, files: int = 4) -> Callable[[], Any]:
         """Store a table, or an array as one column of lists. The result reads it, uncached."""
@@ -134,7 +170,7 @@ def as_vectors(read: Callable[[], Any]) -> Callable[[], Any]:
 
 def _print_row(title, name, timing, base, quality) -> None:
     print(
-        f"| {title} | {name} | {timing.seconds:.2f} | {timing.first:.2f} "
+        f"| {title} | {name} | {timing.seconds:.3g} | {timing.first:.3g} "
         f"| {timing.seconds / base.seconds:.1f} | {timing.peak_bytes >> 20} "
         f"| {quality(timing.result)} |",
         flush=True,

@@ -14,11 +14,11 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 
 from benchmarks.harness import Bench
-from clustering_spark import KMeans, Segmenter, SegmenterModel
+from clustering_spark import KMeans, SegmenterModel
 from examples.reading_log import reading_log
 
 USERS, ITEMS, EVENTS, GROUPS = 1_000_000, 100_000, 20_000_000, 12
-JOB, STEP, QUALITY = "seg-20m job", "seg-20m clustering", "seg-movielens"
+JOB, STEP = "seg-20m job", "seg-20m clustering"
 
 
 def run(bench: Bench) -> None:
@@ -29,8 +29,6 @@ def run(bench: Bench) -> None:
         whole_job(bench, groups)
         if bench.wants(STEP):
             clustering_step(bench, groups)
-    if bench.data and bench.wants(QUALITY):
-        movielens(bench)
 
 
 def whole_job(bench: Bench, groups: np.ndarray) -> None:
@@ -75,30 +73,3 @@ def clustering_step(bench: Bench, groups: np.ndarray) -> None:
         return f"cost {(1 - similarity.max(axis=1)).sum():.6e}, adjusted Rand {agreement:.3f}"
 
     bench.compare(STEP, centers(KMeans), {"MLlib": centers(MLlibKMeans)}, quality)
-
-
-def movielens(bench: Bench) -> None:
-    """Needs movielens-ratings.csv and movielens-movies.csv (ml-latest-small) under --data."""
-    ratings, movies = (
-        bench.spark.read.csv(str(next(bench.data.rglob(name))), header=True, escape='"').cache()
-        for name in ("movielens-ratings.csv", "movielens-movies.csv")
-    )
-    segmenter = Segmenter(user="userId", item="movieId", time="timestamp", topics="genres", k=8)
-
-    def quality(runs) -> str:
-        recall, ndcg = (np.mean([run[key] for run in runs]) for key in ("recall", "ndcg"))
-        popular = runs[0]["popular"]
-        return (
-            f"recall at 10 {recall:.4f} ({min(run['recall'] for run in runs):.4f} to "
-            f"{max(run['recall'] for run in runs):.4f}), NDCG {ndcg:.4f}; "
-            f"most popular {popular['recall']:.4f}, {popular['ndcg']:.4f}"
-        )
-
-    for vectors in ("items", "topics"):
-        fits = [segmenter.withItems(movies).setVectors(vectors).setSeed(seed) for seed in range(5)]
-        bench.compare(
-            f"{QUALITY} {vectors}, 5 seeds",
-            lambda fits=fits: [fit.evaluate(ratings) for fit in fits],
-            {},
-            quality,
-        )
