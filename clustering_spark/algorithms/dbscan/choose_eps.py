@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.index import TREE_DIMENSIONS
 from clustering_spark.algorithms.dbscan.neighbours import (
     MOST_NEIGHBOURS,
     Neighbours,
@@ -15,6 +14,7 @@ from clustering_spark.algorithms.dbscan.stability import as_eps, knee, try_facto
 from clustering_spark.algorithms.dbscan.tables import Points
 from clustering_spark.core.choice import Choice
 from clustering_spark.core.metrics import from_chord
+from clustering_spark.core.neighbours.kdtree import TREE_DIMENSIONS
 from clustering_spark.core.rows import Block, dense
 from clustering_spark.core.sample import Sample
 from clustering_spark.engine.progress import report

@@ -2,13 +2,11 @@
 
 from typing import Any, Protocol
 
-from clustering_spark.algorithms.dbscan.kdtree import KDTree
-from clustering_spark.algorithms.dbscan.tables import NearestCores, Table, take
-from clustering_spark.algorithms.dbscan.tiles import Tiles
+from clustering_spark.algorithms.dbscan.tables import Table, take
+from clustering_spark.core.neighbours.best import NearestCores
+from clustering_spark.core.neighbours.kdtree import TREE_DIMENSIONS, KDTree
+from clustering_spark.core.neighbours.tiles import Tiles
 from clustering_spark.core.rows import Floats, Ints
-
-# Beyond this, boxes rule out too little to keep up with matrix products.
-TREE_DIMENSIONS = 12
 
 
 class Index(Protocol):

@@ -8,8 +8,9 @@ import numpy as np
 
 from clustering_spark.algorithms.dbscan.index import Index, indexed
 from clustering_spark.algorithms.dbscan.regions import Regions
-from clustering_spark.algorithms.dbscan.tables import Cores, NearestCores, dense_parts
+from clustering_spark.algorithms.dbscan.tables import Cores, dense_parts
 from clustering_spark.core.metrics import to_chord
+from clustering_spark.core.neighbours.best import NearestCores
 from clustering_spark.core.rows import Features, Ints
 
 # What rounding may do to a point on the unit sphere.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.index import TREE_DIMENSIONS
 from clustering_spark.algorithms.dbscan.steps import Rule
 from clustering_spark.algorithms.dbscan.tables import Points, collapse
+from clustering_spark.core.neighbours.kdtree import TREE_DIMENSIONS
 from clustering_spark.core.pairs import Pairs
 from clustering_spark.core.rows import Block, Floats, Ints
 

@@ -25,7 +25,6 @@ from clustering_spark.algorithms.dbscan.index import Index, build_index, indexed
 from clustering_spark.algorithms.dbscan.regions import Regions
 from clustering_spark.algorithms.dbscan.tables import (
     Cores,
-    NearestCores,
     Points,
     batches,
     collapse,
@@ -33,6 +32,7 @@ from clustering_spark.algorithms.dbscan.tables import (
     take,
 )
 from clustering_spark.core.hashing import row_hashes, uniform
+from clustering_spark.core.neighbours.best import NearestCores
 from clustering_spark.core.rows import Floats, Ints, Mask
 from clustering_spark.core.union_find import roots
 

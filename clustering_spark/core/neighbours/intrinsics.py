@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from clustering_spark.algorithms.dbscan.leaf import LEAF
+from clustering_spark.core.neighbours.leaf import LEAF
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LEAF)
 

@@ -8,17 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.leaf import LEAF
-from clustering_spark.algorithms.dbscan.tables import NearestCores, offer
 from clustering_spark.core.jit import jit_inline, jit_tight
+from clustering_spark.core.neighbours.best import NearestCores, offer
+from clustering_spark.core.neighbours.leaf import LEAF
 from clustering_spark.core.rows import Floats, Ints, frozen
 from clustering_spark.core.union_find import find, unite
 
 try:
-    from clustering_spark.algorithms.dbscan.intrinsics import lowest_bit, prefetch, scan
+    from clustering_spark.core.neighbours.intrinsics import lowest_bit, prefetch, scan
 except ImportError:
-    from clustering_spark.algorithms.dbscan.leaf import lowest_bit, prefetch, scan
+    from clustering_spark.core.neighbours.leaf import lowest_bit, prefetch, scan
 
+# Beyond this, boxes rule out too little to keep up with matrix products.
+TREE_DIMENSIONS = 12
 _START, _END, _LEFT, _AXIS = range(4)
 _PROBES = 8
 _GROUP = 32

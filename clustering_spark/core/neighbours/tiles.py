@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.tables import NearestCores, offer
 from clustering_spark.core.jit import jit, jit_fast, jit_inline, jit_tight
 from clustering_spark.core.nearest import Centers
+from clustering_spark.core.neighbours.best import NearestCores, offer
 from clustering_spark.core.rows import Floats, Ints, frozen, squared_norms
 from clustering_spark.core.union_find import find, roots, unite
 

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from clustering_spark.algorithms.dbscan import intrinsics, kdtree, leaf
+from clustering_spark.core.neighbours import intrinsics, kdtree, leaf
 
 
 @pytest.mark.parametrize("module", [intrinsics, leaf])

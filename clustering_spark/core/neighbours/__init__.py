@@ -1,0 +1,1 @@
+"""Exact searches among distinct points by Euclidean distance, and their spanning tree."""
