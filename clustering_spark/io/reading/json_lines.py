@@ -34,7 +34,8 @@ _OTHER_ENCODINGS = {
     "spark.sql.json.enableExactStringParsing": "false",
 }
 _NOT_BRACKETS = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[^\[\]{}"']+)+"""
-_KEY_OF_NUMBER = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")\s*:\s*[-0-9]')
+# A key that has a number, or is empty.
+_KEY = re.compile(r'("(?<!\\")[^"\\]*(?:\\.[^"\\]*)*")\s*:(?:\s*[-0-9]|(?<=[\s{,]"":))')
 _CODE = r"^(0\d|\+\d+$|-?\d{16,}$)"  # A double would not give back 007, +47 or a long id.
 
 
@@ -57,15 +58,24 @@ def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
         cleanup.enter_context(settings(files.spark, _OTHER_ENCODINGS))
     if not codec.startswith("utf"):  # Spark's parser tells the Unicode encodings by itself.
         reader = reader.option("encoding", codec)
-    df = files.load(reader)
+    with settings(files.spark, {"spark.sql.caseSensitive": "true"}):
+        df = files.load(reader)
     check_columns(len(df.columns), options.source)
+    if df.columns == [_CORRUPT]:
+        raise _not_json(files.uris[0], "")
+    clashes = Counter(name.lower() for name in df.columns) - Counter({*map(str.lower, df.columns)})
+    if clashes or '""' in keys:
+        raise InputError(
+            f'{options.source} has a key, "{next(iter(clashes), "")}", that is empty or is written '
+            "in two letter cases, and Spark would drop its values. Rename it."
+        )
     cache = cached(df.withColumn(_FILE, F.input_file_name()), cleanup)
     if _CORRUPT in df.columns and (bad := cache.select(_FILE, _CORRUPT).dropna().first()):
         raise _not_json(bad[0], f": {bad[1].strip()[:200]!r}")
     # Spark reads the first value of a line, or of a file, and drops the rest in silence.
     for uri, lost in (objects - Counter(dict(cache.groupBy(_FILE).count().collect()))).items():
         raise _not_json(uri, f", or a second array, so that {lost:,} object(s) cannot be read")
-    return _typed(cache, {json.loads(key) for key in keys}, head, options)
+    return _typed(cache, {json.loads(key, strict=False) for key in keys}, head, options)
 
 
 def _not_json(uri: str, detail: str) -> InputError:
@@ -82,7 +92,7 @@ def _outline(codec: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Recor
         for uri, _, texts in split_texts(batches, codec, "\n".encode(codec)):
             levels = np.zeros((2, 1), int)  # Open braces, and open square brackets.
             for text in texts:
-                keys.update(_KEY_OF_NUMBER.findall(text))
+                keys.update(_KEY.findall(text))
                 left = pc.replace_substring_regex(text, _NOT_BRACKETS, "").as_py()
                 marks = np.frombuffer(f" {left}".encode(), "S1")
                 steps = (marks == [[b"{"], [b"["]]).astype(int) - (marks == [[b"}"], [b"]"]])

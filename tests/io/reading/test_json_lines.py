@@ -13,6 +13,7 @@ LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
 JOINED = {
     "arrays": json.dumps(ROWS[:3], indent=1) + "\n" + json.dumps(ROWS[:3], indent=1),
     "arrays on a line": json.dumps(ROWS[:3]) * 2,
+    "no object": "```json\n" + LINES[:240] + "```\n",
     "files": LINES.rstrip() + LINES[:2300],
     "a late line": LINES + '{"x": 1}, {"x": 2} {"x": 3}\n',
 }
@@ -22,6 +23,12 @@ JOINED = {
 def test_objects_that_spark_would_drop_are_refused(spark, tmp_path, name):
     with pytest.raises(InputError, match=r"a\.json has a line that is not one JSON object"):
         read(spark, save(tmp_path / "a.json", JOINED[name]))
+
+
+@pytest.mark.parametrize("line", ['{"X": 2}', '{"": "a"}'])
+def test_keys_that_spark_would_drop_are_refused(spark, tmp_path, line):
+    with pytest.raises(InputError, match="is empty or is written in two letter cases"):
+        read(spark, save(tmp_path / "a.json", LINES + line))
 
 
 def test_splits_do_not_upset_the_count(spark, tmp_path):
