@@ -79,7 +79,8 @@ class Redactor:
         # A catalog or a connector may name a location that the user never typed.
         met = Redactor(uri.rstrip(".,'\")") for uri in _URI.findall(text))
         spans = [*self._spans(text), *met._placed_spans(text)]
-        pieces, end = [], 0
+        pieces: list[str] = []
+        end = 0
         for start, stop in sorted(spans):
             if start > end or not pieces:
                 pieces += [text[end:start], _HIDDEN]

@@ -16,6 +16,8 @@ from clustering_spark.stages.algorithm import Algorithm
 from clustering_spark.stages.predicting import table_to_label
 from clustering_spark.stages.storage import SavedStage, read_stage, stages_in, unless_damaged
 
+_SEGMENTS = "clustering_spark.SegmenterModel"
+
 
 class Predictor:
     """A saved model with its preprocessing, as `load` gives it. It pickles."""
@@ -50,7 +52,8 @@ def load(path: str | Path) -> Any:
 
     Returns
     -------
-    An object whose `predict(rows)` gives the labels that the `predict` job would.
+    An object whose `predict(rows)` gives the labels that the `predict` job would. For segments
+    the rows are events, and each gets its user's label; `assign` gives one row a user.
 
     Examples
     --------
@@ -64,6 +67,11 @@ def load(path: str | Path) -> Any:
     folder = find_model(locate(path), str(path))
     facts, stages = read_facts(folder), stages_in(folder)
     with unless_damaged(f"The model in {folder}"):
+        if [name for name, _ in stages] == [_SEGMENTS]:
+            # Here, since it needs pandas and other models do not.
+            from clustering_spark.segments.scoring import restore
+
+            return restore(read_stage(stages[0][1]), stages[0][1], facts)
         steps = [_step(name, place, facts) for name, place in stages]
     if not (steps and isinstance(steps[-1], _Clustering)):
         raise InputError(f"{path} does not end in a clustering model, so it gives no clusters.")

@@ -8,7 +8,8 @@ from typing import Any
 from clustering_spark import algorithms
 from clustering_spark.app.bundle_params import BundleOptions
 from clustering_spark.app.params import FitOptions, PredictOptions, RefitOptions
-from clustering_spark.segments.params import SegmentJobOptions, SegmentOptions
+from clustering_spark.app.segment_params import SegmentJobOptions
+from clustering_spark.segments.params import SegmentOptions
 from clustering_spark.stages.algorithm import Algorithm
 from clustering_spark.stages.declare import Declaration, Options, declarations
 from clustering_spark.stages.params import PREDICTION

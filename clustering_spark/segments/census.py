@@ -4,7 +4,6 @@ All sums are of integers, so that they are the same however the users are partit
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +11,7 @@ from scipy import sparse
 from clustering_spark.core.rows import Features, Floats, Ints
 from clustering_spark.core.statistics import NamedSums
 from clustering_spark.segments.histories import Histories
+from clustering_spark.segments.results import Lift
 from clustering_spark.segments.vectors import Placer, mean_of_items
 
 ONE = 1 << 24  # Fractions are counted in so many parts.
@@ -62,7 +62,7 @@ def _members(segments: Ints, k: int) -> Features:
 
 def distinctive(
     users: Features, amounts: Features, sizes: Ints, min_support: int | None
-) -> list[list[tuple[int, dict[str, Any]]]]:
+) -> list[list[tuple[int, Lift]]]:
     """For each segment, the columns that tell most about it, with their figures.
 
     `users` (k, columns) is the support, and `amounts` is what a share is the mean of. The order is
@@ -83,5 +83,5 @@ def distinctive(
     return found
 
 
-def _figures(support: int, share: float, overall: float) -> dict[str, Any]:
+def _figures(support: int, share: float, overall: float) -> Lift:
     return {"support": int(support), "share": float(share), "lift": float(share / overall)}

@@ -2,29 +2,28 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pyspark.ml import Estimator
-from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 
-from clustering_spark.algorithms.kmeans.estimator import KMeans, KMeansModel
+from clustering_spark.algorithms.kmeans.estimator import KMeans
 from clustering_spark.algorithms.mixture.estimator import GaussianMixture
+from clustering_spark.core.statistics import NamedSums
 from clustering_spark.engine.progress import log as logger
 from clustering_spark.engine.progress import report
-from clustering_spark.engine.spark.batches import map_batches
 from clustering_spark.errors import InputError
+from clustering_spark.segments.backends import read_events, read_item_table
 from clustering_spark.segments.census import ONE, Census
 from clustering_spark.segments.events import EventLog
 from clustering_spark.segments.facts import audience, moves, profiles
-from clustering_spark.segments.histories import HELD_OUT_PART, on_histories
-from clustering_spark.segments.item_table import read_item_table
+from clustering_spark.segments.fitted import FittedSegments, make_placer
+from clustering_spark.segments.histories import HELD_OUT_PART, Histories
 from clustering_spark.segments.items import ItemTable
-from clustering_spark.segments.model import Clusters, SegmenterModel, Segments, make_placer
+from clustering_spark.segments.model import SegmentClusters, SegmenterModel
 from clustering_spark.segments.params import SegmentOptions
 from clustering_spark.segments.ranking import Recommender
+from clustering_spark.segments.results import Evaluation, RankingScores, SegmentFacts
 from clustering_spark.segments.vectors import Encoder, Space, realign
 from clustering_spark.stages.persistence import Stored
 from clustering_spark.stages.stage import keywords
@@ -36,14 +35,36 @@ _MAX_CENTER_VALUES = 100_000
 
 
 class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=SegmentOptions):
-    """Groups the users of an event log by what they read. Fit it to one row an event."""
+    """Group the users of an event log by what they read, watch or buy.
+
+    Each user becomes a vector: the TF-IDF of their items or of those items' topics, or the mean of
+    the items' embeddings. Cosine k-means, or a Gaussian mixture, clusters the vectors. `fit` takes
+    a Spark or a pandas DataFrame with one row an event, and gives the same model for both.
+
+    {parameters}
+
+    References
+    ----------
+    Dhillon and Modha, "Concept decompositions for large sparse text data using clustering",
+    Machine Learning 42, 2001.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from clustering_spark import Segmenter
+    >>> events = pd.DataFrame({"user": [1, 1, 2, 3, 4, 5, 5], "item": list("abbaxxy")})
+    >>> items = pd.DataFrame({"item": list("abxy"), "tags": ["sport", "sport", "food", "food"]})
+    >>> model = Segmenter(topics="tags", k=2).withItems(items).fit(events)
+    >>> [(segment["name"], segment["size"]) for segment in model.segments]
+    [('sport', 3), ('food', 2)]
+    """
 
     __init__ = keywords(SegmentOptions)
 
-    _items: DataFrame | None = None
-    _earlier: Segments | None = None
+    _items: Any = None
+    _earlier: FittedSegments | None = None
 
-    def withItems(self, items: DataFrame) -> "Segmenter":
+    def withItems(self, items: Any) -> "Segmenter":
         """A copy that finds titles, topics and embeddings in this table, not in the events."""
         segmenter = self.copy()
         segmenter._items = items
@@ -62,15 +83,15 @@ class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=Segme
                     f"The earlier model has {name.replace('_', ' ')} = {getattr(before, name)}, "
                     "which a fit that starts from it must keep. Keep it, or fit anew."
                 )
-        segmenter._earlier = earlier._segments
+        segmenter._earlier = earlier._fitted
         return segmenter
 
-    def gather(self, events: DataFrame, *, hold_out: bool = False) -> EventLog:
+    def gather(self, events: Any, *, hold_out: bool = False) -> EventLog:
         """Events for `fitLog`. With its `cached`, the fit and the results share one shuffle."""
         options = self.options
         options.validate()
         unit = self._earlier.time_unit if self._earlier else None
-        return EventLog(events, options, hold_out=hold_out, usual_unit=unit)
+        return read_events(events, options, hold_out=hold_out, usual_unit=unit)
 
     def fitLog(self, log: EventLog) -> SegmenterModel:
         model = self._fit_log(log, self._earlier)
@@ -79,30 +100,28 @@ class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=Segme
                 logger.warning(warning)
         return model
 
-    def evaluate(self, events: DataFrame) -> dict[str, Any]:
+    def evaluate(self, events: Any) -> Evaluation:
         """Recall and NDCG at `topN` on each user's latest fifth of events, by a fit to the rest.
 
         "popular" has the same for recommending the unseen items that have the most users.
         """
         n = self.getTopN()
         with self.gather(events, hold_out=True).cached() as log:
-            if log.histories.where("size(held) > 0").isEmpty():
+            if not log.has_held_out():
                 raise InputError(
                     f"There is nothing to evaluate on: no user has {HELD_OUT_PART} events, with an "
                     "item among the latest that is new to them. Give a longer log."
                 )
             # An earlier model may have seen the held-out events, so it is no fair start.
-            recommender = self._fit_log(log, None)._segments.recommender()
+            recommender = self._fit_log(log, None)._fitted.recommender
             report("Scoring the recommendations")
             sums = log.total(partial(Recommender.score, n=n), recommender)
         users = int(sums["users"])
-        segments, popular = (
-            dict(zip(("recall", "ndcg"), (sums[name] / ONE / users).tolist(), strict=True))
-            for name in ("segments", "popular")
-        )
-        return {"n": n, "users": users, **segments, "popular": popular}
+        means = ((sums[name] / ONE / users).tolist() for name in ("segments", "popular"))
+        segments, popular = (RankingScores(recall=recall, ndcg=ndcg) for recall, ndcg in means)
+        return Evaluation(n=n, users=users, **segments, popular=popular)
 
-    def _fit(self, dataset: DataFrame) -> SegmenterModel:
+    def _fit(self, dataset: Any) -> SegmenterModel:
         return self.fitLog(self.gather(dataset))
 
     def _state(self) -> State:
@@ -113,14 +132,14 @@ class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=Segme
             )
         return {}
 
-    def _fit_log(self, log: EventLog, earlier: Segments | None) -> SegmenterModel:
+    def _fit_log(self, log: EventLog, earlier: FittedSegments | None) -> SegmenterModel:
         options = self.options
         table, is_table_in_log = self._item_table(log)
         with log.cached():
             space = _space(log, table, options, earlier)
             clusters = _cluster(log, space, table, options, earlier)
             report("Counting what each segment reads")
-            placer, names = make_placer(clusters, space, table), table.topic_names()
+            placer, names = make_placer(clusters._fitted, space, table), table.topic_names()
             census = Census(
                 placer,
                 log.items["id"].to_numpy(),
@@ -128,13 +147,14 @@ class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=Segme
                 make_placer(earlier.clusters, earlier.space, table) if earlier else None,
             )
             sums = log.total(Census.count, census)
-        facts = _clustering_facts(clusters, space, options)
+        facts = cast(SegmentFacts, _clustering_facts(clusters, space, options))
         counted = audience(log, placer, sums)
-        facts |= counted | {"warnings": counted["warnings"] + facts["warnings"]}
-        facts["segments"] = profiles(log, table, sums, options.minSupport)
-        facts |= {"moves": moves(sums)} if earlier else {}
-        segments = Segments(
-            clusters,
+        counted["warnings"] += facts["warnings"]
+        facts = {**facts, **counted, "segments": profiles(log, table, sums, options.minSupport)}
+        if earlier:
+            facts["moves"] = moves(sums)
+        fitted = FittedSegments(
+            clusters._fitted,
             space,
             table,
             log.items.select(["id", "key"]),
@@ -144,7 +164,7 @@ class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=Segme
             log.time_unit,
             is_table_in_log,
         )
-        return SegmenterModel(segments, facts)._adopt(self)
+        return SegmenterModel(clusters, fitted, facts)._adopt(self)
 
     def _item_table(self, log: EventLog) -> tuple[ItemTable, bool]:
         """With an earlier model's items, and whether the events served as the table."""
@@ -164,7 +184,7 @@ class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=Segme
 
 
 def _space(
-    log: EventLog, table: ItemTable, options: SegmentOptions, earlier: Segments | None
+    log: EventLog, table: ItemTable, options: SegmentOptions, earlier: FittedSegments | None
 ) -> Space:
     kind, everyone = options.vector_kind, log.counts["users"]
     if kind == "embeddings":
@@ -178,11 +198,13 @@ def _space(
     terms = log.items["id"].to_numpy() if kind == "items" else table.topic_names()
     needed = terms[:0]
     if earlier:
-        if not isinstance(earlier.clusters, KMeansModel):
+        if options.algorithm == "gmm":
             return earlier.space
         # New items and topics become features. A centre keeps its main one, and so a direction,
         # even if nobody reads that any more.
-        needed = earlier.space.features[np.argmax(earlier.clusters.clusterCenters(), axis=1)]
+        needed = earlier.space.features[
+            np.argmax(earlier.clusters.as_start()["initialCenters"], axis=1)
+        ]
     report(f"Counting the users of all {kind}")
     census = Census(items=terms) if kind == "items" else Census(topics=table.topics(terms))
     users = log.total(Census.count, census)[kind].toarray()[0]
@@ -192,8 +214,12 @@ def _space(
 
 
 def _cluster(
-    log: EventLog, space: Space, table: ItemTable, options: SegmentOptions, earlier: Segments | None
-) -> Clusters:
+    log: EventLog,
+    space: Space,
+    table: ItemTable,
+    options: SegmentOptions,
+    earlier: FittedSegments | None,
+) -> SegmentClusters:
     params = {name: getattr(options, name) for name in _SHARED_PARAMS}
     start = _start(earlier, space) if earlier else {}
     estimator: KMeans | GaussianMixture
@@ -202,26 +228,26 @@ def _cluster(
     else:
         estimator = GaussianMixture(covarianceType=options.covarianceType, **params, **start)
     encoder = space.encoder(table, is_dense=options.algorithm == "gmm")
-    shared = log.events.sparkSession.sparkContext.broadcast(encoder)
-    schema = T.StructType([log.user_field]).add("features", VectorUDT.sqlType())
-    vectors = map_batches(log.histories, partial(on_histories, Encoder.batch), shared, schema)
-    try:
-        clusters = estimator.fit(vectors)
-    except InputError:
-        if vectors.isEmpty():
-            raise _no_vectors(space.kind) from None
-        raise
-    finally:
-        shared.destroy()
+    with log.features(encoder) as vectors:
+        try:
+            clusters = estimator.fit(vectors)
+        except InputError:
+            if not log.total(_count_vectors, encoder)["users"]:
+                raise _no_vectors(space.kind) from None
+            raise
     # The start is as large as the model, and would be saved with it as JSON.
     return clusters.setParams(**dict.fromkeys(start))
 
 
-def _start(earlier: Segments, space: Space) -> dict[str, Any]:
-    start = earlier.clusters._fitted.as_start()
+def _start(earlier: FittedSegments, space: Space) -> dict[str, Any]:
+    start = earlier.clusters.as_start()
     if (centers := start.get("initialCenters")) is not None:
         start["initialCenters"] = realign(np.array(centers), earlier.space.features, space.features)
     return start
+
+
+def _count_vectors(encoder: Encoder, histories: Histories) -> NamedSums:
+    return NamedSums(users=encoder(histories)[1].sum())
 
 
 def _no_vectors(kind: str) -> InputError:
@@ -232,7 +258,9 @@ def _no_vectors(kind: str) -> InputError:
     )
 
 
-def _clustering_facts(clusters: Clusters, space: Space, options: SegmentOptions) -> dict[str, Any]:
+def _clustering_facts(
+    clusters: SegmentClusters, space: Space, options: SegmentOptions
+) -> dict[str, Any]:
     facts = clusters.summary.describe()
     if space.kind == "items" or facts["k"] * len(space.features) > _MAX_CENTER_VALUES:
         del facts["centers"]

@@ -1,13 +1,19 @@
 """From the counts of a census to what a summary says, in figures and in words."""
 
-from typing import Any
-
 import numpy as np
 
 from clustering_spark.core.statistics import NamedSums
 from clustering_spark.segments.census import ONE, distinctive
 from clustering_spark.segments.events import EventLog
 from clustering_spark.segments.items import ItemTable
+from clustering_spark.segments.results import (
+    Audience,
+    EventCounts,
+    ItemLift,
+    Lift,
+    Segment,
+    TopicLift,
+)
 from clustering_spark.segments.vectors import Placer
 
 _WORDS_IN_A_NAME = 3
@@ -20,27 +26,28 @@ _UNKNOWN = {
 }
 
 
-def audience(log: EventLog, placer: Placer, sums: NamedSums) -> dict[str, Any]:
+def audience(log: EventLog, placer: Placer, sums: NamedSums) -> Audience:
     """The segments' sizes, and counts of everything that needed handling."""
     *sizes, unplaced = sums["sizes"].tolist()
     is_unknown = ~np.isin(log.items["id"].to_numpy(), placer.encoder.ids)
-    counts = log.counts | {
+    counts: EventCounts = {
+        **log.counts,
         "items": len(log.items),
         "unknown_items": int(is_unknown.sum()),
         "events_of_unknown_items": int(log.items["events"].to_numpy()[is_unknown].sum()),
         "users_without_segment": unplaced,
     }
-    closeness = "mean_distance" if placer.metric == "cosine" else "mean_log_density"
-    return {
-        "k": placer.k,
-        "sizes": sizes,
-        closeness: int(sums["closeness"]) / ONE / sum(sizes) if any(sizes) else None,
-        "counts": counts,
-        "warnings": _warnings(counts, placer.encoder.kind),
-    }
+    warnings = _warnings(counts, placer.encoder.kind)
+    found = Audience(k=placer.k, sizes=sizes, counts=counts, warnings=warnings)
+    closeness = int(sums["closeness"]) / ONE / sum(sizes) if any(sizes) else None
+    if placer.metric == "cosine":
+        found["mean_distance"] = closeness
+    else:
+        found["mean_log_density"] = closeness
+    return found
 
 
-def _warnings(counts: dict[str, int], kind: str) -> list[str]:
+def _warnings(counts: EventCounts, kind: str) -> list[str]:
     sentences = {
         "events_without_user": "Events with no user, which are left out: {:,}.",
         "events_without_item": "Events with no item, which are left out: {:,}.",
@@ -51,7 +58,7 @@ def _warnings(counts: dict[str, int], kind: str) -> list[str]:
         "users_without_segment": "Users with no vector, who get a null segment and the most "
         "popular items: {:,}.",
     }
-    said = [text.format(counts[name]) for name, text in sentences.items() if counts.get(name)]
+    said = [text.format(count) for name, text in sentences.items() if (count := counts.get(name))]
     most = counts["most_events_of_a_user"]
     if most >= max(_BOT_EVENTS, _BOT_RATIO * (counts["events"] - most) / counts["users"]):
         said.append(f"One user has {most:,} events and may be a bot. It counts as one user.")
@@ -60,27 +67,27 @@ def _warnings(counts: dict[str, int], kind: str) -> list[str]:
 
 def profiles(
     log: EventLog, table: ItemTable, sums: NamedSums, min_support: int | None
-) -> list[dict[str, Any]]:
+) -> list[Segment]:
     """Each segment's name, and its most distinctive topics and items."""
     sizes, users = sums["sizes"][:-1], sums["items"][:-1]
     ids, keys, names = log.items["id"].to_numpy(), log.items["key"], table.topic_names()
     items, titles = distinctive(users, users, sizes, min_support), table.titles(ids)
-    topics: list[list[tuple[int, dict[str, Any]]]] = [[] for _ in sizes]
+    topics: list[list[tuple[int, Lift]]] = [[] for _ in sizes]
     if "topics" in sums:
         amounts = sums["topic_shares"][:-1] / ONE
         topics = distinctive(sums["topics"][:-1], amounts, sizes, min_support)
     segments = []
     for segment, size in enumerate(sizes.tolist()):
-        its_topics = [{"topic": names[j], **figures} for j, figures in topics[segment]]
+        its_topics = [TopicLift(topic=names[j], **figures) for j, figures in topics[segment]]
         its_items = [
-            {"item": keys[j].as_py(), "title": titles[j].as_py(), **figures}
+            ItemLift(item=keys[j].as_py(), title=titles[j].as_py(), **figures)
             for j, figures in items[segment]
         ]
         words = [each["topic"] for each in its_topics]
         words = words or [each["title"] or each["item"] for each in its_items]
         name = " · ".join(words[:_WORDS_IN_A_NAME]) or "Nothing distinctive"
         segments.append(
-            {"id": segment, "name": name, "size": size, "topics": its_topics, "items": its_items}
+            Segment(id=segment, name=name, size=size, topics=its_topics, items=its_items)
         )
     return segments
 

@@ -16,6 +16,10 @@ from clustering_spark.core.rows import Features, Floats, Ints, Mask
 HELD_OUT_PART = 5  # One in so many of a user's events, rounded down.
 # Older events count as this old, which keeps their weight above zero in a double.
 _OLDEST_HALF_LIVES = 900
+_IDS, _WEIGHTS = pa.list_(pa.int64()), pa.list_(pa.float64())
+NO_HISTORIES = pa.RecordBatch.from_pylist(
+    [], pa.schema({"user": pa.int32(), "items": _IDS, "weights": _WEIGHTS, "held": _IDS})
+)
 
 
 class Histories:
@@ -87,9 +91,9 @@ def condense(
         held = _unseen(events.take(is_held), seen) if hold_out else seen.take(np.arange(0))
         columns = {
             "user": users,
-            "items": _lists(seen.owner, seen.item, len(users)),
-            "weights": _lists(seen.owner, seen.weight, len(users)),
-            "held": _lists(held.owner, held.item, len(users)),
+            "items": lists_of(seen.owner, seen.item, len(users)),
+            "weights": lists_of(seen.owner, seen.weight, len(users)),
+            "held": lists_of(held.owner, held.item, len(users)),
             "events": pa.array(np.bincount(kept.owner, minlength=len(users))),
         }
         yield pa.RecordBatch.from_pydict(columns)
@@ -166,6 +170,7 @@ def _unseen(held: _Events, seen: _Events) -> _Events:
     return held.take(~find(seen_pairs, held_pairs)[1])
 
 
-def _lists(owner: Ints, values: Any, users: int) -> pa.Array:
-    offsets = np.searchsorted(owner, np.arange(users + 1)).astype(np.int32)
+def lists_of(owner: Ints, values: Any, owners: int) -> pa.Array:
+    """A list for each owner, from values that are sorted by theirs."""
+    offsets = np.searchsorted(owner, np.arange(owners + 1)).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, values)

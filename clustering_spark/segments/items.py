@@ -11,6 +11,8 @@ from scipy import sparse
 from clustering_spark.core.rows import Features, Ints
 from clustering_spark.errors import InputError
 
+# The driver and every worker hold a few numbers for each item.
+MAX_ITEMS = 5_000_000
 _SCHEMA = pa.schema(
     {
         "id": pa.int64(),

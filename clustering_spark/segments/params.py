@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clustering_spark.algorithms.mixture.params import CovarianceType
-from clustering_spark.app.params import ReportOptions
 from clustering_spark.errors import InputError
 from clustering_spark.stages.declare import Auto, option
 from clustering_spark.stages.params import AutoKOptions
@@ -123,28 +122,4 @@ class SegmentOptions(AutoKOptions):
             raise InputError(
                 "A mixture needs dense vectors, and those of items are sparse. Give topics or an "
                 "embedding, or use k-means."
-            )
-
-
-@dataclass(frozen=True, kw_only=True)
-class SegmentJobOptions(ReportOptions):
-    items: str | None = option(
-        None,
-        "The item table: a file, folder, glob or URI. Without one, titles, topics and embeddings "
-        "are looked for in the events.",
-    )
-    evaluate: bool = option(
-        False,
-        "Also fit without each user's latest 20% of events, and report recall and NDCG on those, "
-        "beside recommending the most popular items.",
-    )
-    initFrom: str | None = option(
-        None, "An earlier run. Start from its options and segments, and keep its ids."
-    )
-
-    def validate(self) -> None:
-        super().validate()
-        if self.columns or self.exclude:
-            raise InputError(
-                "Segments are made from --user and --item. Leave out --columns and --exclude."
             )

@@ -40,7 +40,9 @@ class Rankings:
 
     def top(self, segments: Ints, seen: Features, n: int) -> Picks:
         """A user who has seen m items needs the first n + m, so work follows the events' number."""
-        pieces = []
+        pieces: list[tuple[Ints, Ints, Floats]] = [
+            (segments[:0], np.zeros(0, np.intp), np.zeros(0))
+        ]
         for segment in np.unique(segments):
             users = np.flatnonzero(segments == segment)
             depths = n + np.diff(seen.indptr)[users]
@@ -64,7 +66,7 @@ class Rankings:
         return np.append(items, others), np.append(scores, np.zeros(len(others)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recommender:
     """A fitted model as the workers hold it."""
 

@@ -2,6 +2,8 @@
 
 import json
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from clustering_spark import Segmenter
 from clustering_spark.app.main import run
 
 ROOT = Path(__file__).parents[2]
@@ -74,6 +77,46 @@ def test_segments_are_named_by_their_topics_and_beat_popularity(fitted):
     assert scores["recall"] > 1.5 * scores["popular"]["recall"] > 0
 
 
+def test_pandas_gives_the_jobs_segments_and_evaluation(fitted):
+    folder, log, _, summary, *_ = fitted
+    names = {"user": "user_id", "item": "article_id", "time": "read_at", "topics": "tags"}
+    segmenter = Segmenter(**names, halfLife="60d", k=6).withItems(
+        pd.read_csv(folder / "articles.csv")
+    )
+    events = log[log["user_id"] != -1]
+    assert segmenter.fit(events).segments == summary["segments"]
+    assert segmenter.evaluate(events) == summary["evaluation"]
+
+
+WITHOUT_SPARK = """
+import sys
+sys.modules["pyspark"] = sys.modules["py4j"] = None
+import pandas as pd
+from clustering_spark import load
+
+run, released, reads, out = sys.argv[1:]
+model, events = load(run), pd.read_parquet(reads)
+events.assign(cluster=model.predict(events).filled(-2)).to_parquet(f"{out}/events")
+model.assign(events).to_parquet(f"{out}/users")
+model.recommend(events).to_parquet(f"{out}/offers")
+new = {"user": list("abca"), "item": [1, 99, 98, 2], "tags": ["sport", "food", "opera", "sport"]}
+assert load(released).predict(new).tolist() == [0, 1, None, 0]
+"""
+
+
+def test_load_gives_the_jobs_results_with_no_pyspark(fitted, tmp_path):
+    folder, *_, users, offers = fitted
+    paths = [folder / "run", ROOT / "tests/saved_models/v1/segments", folder / "reads.parquet"]
+    subprocess.run([sys.executable, "-c", WITHOUT_SPARK, *paths, tmp_path], check=True, cwd=ROOT)
+    placed = pd.read_parquet(tmp_path / "users").set_index("user_id")["cluster"].sort_index()
+    pd.testing.assert_series_equal(placed.astype(float), users.astype(float))
+    events = pd.read_parquet(tmp_path / "events")
+    assert events["cluster"].tolist() == events["user_id"].map(users).fillna(-2).tolist()
+    order = ["user_id", "rank"]
+    found = pd.read_parquet(tmp_path / "offers").sort_values(order, ignore_index=True)
+    pd.testing.assert_frame_equal(found, offers.sort_values(order, ignore_index=True))
+
+
 def test_predict_places_new_users_of_new_items(spark, fitted, tmp_path):
     folder, *_, users, _ = fitted
     (tmp_path / "new.csv").write_text(
@@ -103,16 +146,20 @@ def test_init_from_keeps_ids_though_sizes_change(spark, fitted, tmp_path):
 
 def test_ids_and_names_are_text_in_events_and_items_alike(spark, tmp_path):
     """The events lack "1.1", so only the item table shows that "1.10" is not that number."""
-    reads = [f"{user}.0,{('1.10', '2.5')[user % 2]}" for user in range(8)]
-    (tmp_path / "reads.csv").write_text("\n".join(["${env:HOME},item ${a}", *reads]))
+    reads = [f"{user}\t{('1.10', '2.5')[user % 2]}\t2,500" for user in range(8)]
+    (tmp_path / "reads.csv").write_text("\n".join(["${env:HOME}\titem ${a}\tseconds", *reads]))
     (tmp_path / "items.csv").write_text("item ${a},${b}\n1.1,old\n1.10,new\n2.5,other\n")
     words = ["segment", "--input", tmp_path / "reads.csv", "--items", tmp_path / "items.csv"]
     words += ["--user", "${env:HOME}", "--item", "item ${a}", "--topics", "${b}", "--k", 2]
+    words += ["--weight-col", "seconds", "--decimal", "point"]
     assert run([*map(str, words), "--output", str(tmp_path / "out")], spark) == 0
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert sorted(segment["name"] for segment in summary["segments"]) == ["new", "other"]
     offers = pd.read_parquet(tmp_path / "out/recommendations").set_index("${env:HOME}")
-    assert offers["item ${a}"].to_dict() == {u: ("2.5", "1.10")[u % 2] for u in range(8)}
+    assert offers["item ${a}"].to_dict() == {str(u): ("2.5", "1.10")[u % 2] for u in range(8)}
+    # The model keeps --decimal, without which "2,500" is refused.
+    words = ["predict", "--model", tmp_path / "out", "--input", tmp_path / "reads.csv"]
+    assert run([*map(str, words), "--output", str(tmp_path / "again")], spark) == 0
 
 
 @pytest.mark.parametrize(

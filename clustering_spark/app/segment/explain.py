@@ -12,6 +12,7 @@ from clustering_spark.explain.tally import Tally
 from clustering_spark.io.assignments import spreadsheet_text
 from clustering_spark.segments.events import EventLog
 from clustering_spark.segments.model import SegmenterModel
+from clustering_spark.segments.results import Lift, Segment
 
 _ON_A_CARD = 4
 
@@ -34,24 +35,32 @@ def explain(
     summary["scores"] = report.explain(job, subject, replace(users, missing={})).scores
 
 
-def _profiles_csv(segments: list[dict[str, Any]]) -> bytes:
+def _profiles_csv(segments: list[Segment]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["cluster", "kind", "rank", "name", "title", "support", "share", "lift"])
     for segment in segments:
-        for kind in ("topic", "item"):
-            for rank, each in enumerate(segment[f"{kind}s"], 1):
-                names = map(spreadsheet_text, (each[kind], each.get("title") or ""))
+        for kind, marks in _marks(segment).items():
+            for rank, (name, title, each) in enumerate(marks, 1):
                 figures = each["support"], f"{each['share']:.6g}", f"{each['lift']:.6g}"
+                names = map(spreadsheet_text, (name, title))
                 writer.writerow([segment["id"], kind, rank, *names, *figures])
     return text.getvalue().encode()
 
 
-def _card(segment: dict[str, Any]) -> dict[str, str]:
+def _marks(segment: Segment) -> dict[str, list[tuple[str, str, Lift]]]:
+    """By kind, what sets a segment apart: its name, its title and its figures."""
+    return {
+        "topic": [(each["topic"], "", each) for each in segment["topics"]],
+        "item": [(each["item"], each["title"] or "", each) for each in segment["items"]],
+    }
+
+
+def _card(segment: Segment) -> dict[str, str]:
     card = {}
     for kind, whole in (("topic", "reading"), ("item", "users")):
-        for each in segment[f"{kind}s"][:_ON_A_CARD]:
-            card[each.get("title") or each[kind]] = (
+        for name, title, each in _marks(segment)[kind][:_ON_A_CARD]:
+            card[title or name] = (
                 f"{each['share']:.0%} of {whole} · lift {each['lift']:.1f} · "
                 f"support {each['support']:,}"
             )

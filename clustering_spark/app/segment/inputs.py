@@ -20,20 +20,30 @@ from clustering_spark.segments.params import USUAL_TITLES, SegmentOptions
 _FLAGS_OF_EVENTS = re.compile(r"--(?:format|read-option|skip-lines|sheet|table|where)\b")
 
 
-class Inputs(NamedTuple):
+class EarlierRun(NamedTuple):
+    """What a run saved beside its model."""
+
+    na: list[str]
+    reading: dict[str, str]
+    profile: dict[str, Any]  # As `Tally.profile` gives it.
+
+
+class SegmentInputs(NamedTuple):
     events: DataFrame
     items: DataFrame | None
     names: dict[str, Any]  # By parameter, the columns' names as the inputs spell them.
     na: list[str]
+    reading: dict[str, str]
 
 
-def read_inputs(job: Job, options: SegmentOptions, saved_na: list[str] | None = None) -> Inputs:
-    """`saved_na` comes with an earlier model, which has an item table of its own."""
+def read_inputs(job: Job, options: SegmentOptions, earlier: EarlierRun | None) -> SegmentInputs:
+    """The events are read as the `earlier` run read its own. That has an item table too."""
+    saved_na, reading = (earlier.na, earlier.reading) if earlier else ([], {})
     labels = [name for name in (options.title, options.topics) if name]
     items = _read_items(job, [options.itemKey or options.item, *labels, *USUAL_TITLES])
-    data = job.read(saved_na, as_text=[options.user, options.item, *labels])
+    data = job.read(saved_na, reading, as_text=[options.user, options.item, *labels])
     names = _find(options.event_columns, data)
-    na = list(dict.fromkeys([*(saved_na or []), *job.request.options.markers]))
+    na = list(dict.fromkeys([*saved_na, *job.request.options.markers]))
     events = _masked(data, list(names.values()), na) if na else data.df
     if items:
         names |= _find(options.item_columns, items)
@@ -42,7 +52,7 @@ def read_inputs(job: Job, options: SegmentOptions, saved_na: list[str] | None = 
             names["itemKey"] = find_column(options.itemKey or options.item, items, flag)
         except InputError as error:
             raise InputError(f"{error} Name the one with item ids in --item-key.") from None
-    elif saved_na is not None:
+    elif earlier:
         with suppress(InputError):
             names |= _find(options.item_columns, data)
     else:
@@ -50,7 +60,7 @@ def read_inputs(job: Job, options: SegmentOptions, saved_na: list[str] | None = 
             names |= _find(options.item_columns, data)
         except InputError as error:
             raise InputError(f"{error} If it is in an item table, give that as --items.") from None
-    return Inputs(events, items.df if items else None, names, na)
+    return SegmentInputs(events, items.df if items else None, names, na, data.settled)
 
 
 def _read_items(job: Job, as_text: list[str]) -> Input | None:

@@ -8,7 +8,7 @@ from clustering_spark.app.options import Request
 from clustering_spark.app.refit import tell_moved
 from clustering_spark.app.saved import claim_with_start
 from clustering_spark.app.segment.explain import explain
-from clustering_spark.app.segment.inputs import read_inputs
+from clustering_spark.app.segment.inputs import EarlierRun, read_inputs
 from clustering_spark.app.session import Session
 from clustering_spark.app.terminal import Terminal
 from clustering_spark.core.choice import in_words
@@ -23,21 +23,22 @@ from clustering_spark.io.model_folder import read_facts, write_model
 from clustering_spark.segments.estimator import Segmenter
 from clustering_spark.segments.events import EventLog
 from clustering_spark.segments.model import SegmenterModel
+from clustering_spark.segments.results import Audience, Evaluation
 from clustering_spark.stages.storage import stages_in, unless_damaged
 
 
 def run(request: Request, session: Session, terminal: Terminal) -> None:
     with open_job(request, session, terminal) as job:
         segmenter, earlier = _claim(job)
-        inputs = read_inputs(job, segmenter.options, earlier["na"] if earlier else None)
+        inputs = read_inputs(job, segmenter.options, earlier)
         segmenter.setParams(**inputs.names)
         if inputs.items is not None:
             segmenter = segmenter.withItems(inputs.items)
         with segmenter.gather(inputs.events).cached() as log:
             model = segmenter.fitLog(log)
             facts = model.describe()
-            if "choice" in facts:
-                job.note(in_words(facts["choice"]))
+            if choice := model.clusters.summary.choice:
+                job.note(in_words(choice))
             _tell_counts(job, log, facts)
             _write_users(job, model, log)
             users = _tally(facts)
@@ -53,6 +54,7 @@ def run(request: Request, session: Session, terminal: Terminal) -> None:
             explain(job, model, log, summary, users)
         report("Saving the model")
         saved = {"algorithm": "segment", "na": inputs.na, "profile": users.profile()}
+        saved["reading"] = inputs.reading
         write_model([model], saved, job.spark.version, job.folder.staged / "model")
         job.publish(summary, **vars(model.options) | {"vectors": facts["vectors"]})
         show_clusters(job, users, facts["k"], "description", _names(model), unit="users")
@@ -66,7 +68,7 @@ def predict(job: Job, folder: Location) -> None:
     model.setParams(topN=options.topN or model.getTopN())
     if not model.getHalfLife():
         model.setParams(time=None)
-    inputs = read_inputs(job, model.options, saved["na"])
+    inputs = read_inputs(job, model.options, saved)
     model.setParams(**inputs.names)
     events, items = inputs.events, inputs.items
     model = model.withItemsOf(events) if items is None else model.withItems(items)
@@ -75,12 +77,12 @@ def predict(job: Job, folder: Location) -> None:
         _tell_counts(job, log, facts)
         _write_users(job, model, log)
     users = _tally(facts)
-    summary = _summary({"columns": model.describe()["columns"], **facts}, users)
+    summary = _summary(facts, users) | {"columns": model.describe()["columns"]}
     job.publish(summary | {"drift": _drift(job, saved, users, model)}, topN=model.getTopN())
     show_clusters(job, users, facts["k"], "description", _names(model), unit="users")
 
 
-def _claim(job: Job) -> tuple[Segmenter, dict[str, Any] | None]:
+def _claim(job: Job) -> tuple[Segmenter, EarlierRun | None]:
     """Claim the output. With --init-from, also gives what that run saved beside its model."""
     request, folder = job.request, claim_with_start(job)
     if folder is None:
@@ -90,7 +92,7 @@ def _claim(job: Job) -> tuple[Segmenter, dict[str, Any] | None]:
     return Segmenter(**given).startingFrom(earlier), saved
 
 
-def _load(folder: Location) -> tuple[SegmenterModel, dict[str, Any]]:
+def _load(folder: Location) -> tuple[SegmenterModel, EarlierRun]:
     saved = read_facts(folder)
     if saved.get("algorithm") != "segment":
         raise InputError(
@@ -99,7 +101,8 @@ def _load(folder: Location) -> tuple[SegmenterModel, dict[str, Any]]:
         )
     with unless_damaged(f"The model in {folder}"):
         ((_, stage),) = stages_in(folder)
-        return SegmenterModel.read_from(stage), {key: saved[key] for key in ("na", "profile")}
+        earlier = EarlierRun(saved["na"], saved.get("reading", {}), saved["profile"])
+        return SegmenterModel.read_from(stage), earlier
 
 
 def _write_users(job: Job, model: SegmenterModel, log: EventLog) -> None:
@@ -119,19 +122,18 @@ def _write_users(job: Job, model: SegmenterModel, log: EventLog) -> None:
     job.warn(*write_rows(model.recommend(log), target, form))
 
 
-def _tally(facts: dict[str, Any]) -> Tally:
+def _tally(facts: Audience) -> Tally:
     """A job's rows are its users here."""
     counts = facts["counts"]
     skipped = counts["users_without_segment"]
-    closeness: dict[str, float] = {
-        name: facts[name] for name in ("mean_distance", "mean_log_density") if name in facts
-    }
+    means = {name: facts.get(name) for name in ("mean_distance", "mean_log_density")}
+    closeness = {name: mean for name, mean in means.items() if isinstance(mean, float)}
     return Tally(
         counts["users"], skipped, 0, facts["sizes"], {"vector": skipped}, {}, {}, closeness
     )
 
 
-def _summary(facts: dict[str, Any], users: Tally) -> dict[str, Any]:
+def _summary(facts: Audience, users: Tally) -> dict[str, Any]:
     counts = facts["counts"]
     return {
         "algorithm": "segment",
@@ -142,8 +144,8 @@ def _summary(facts: dict[str, Any], users: Tally) -> dict[str, Any]:
     }
 
 
-def _drift(job: Job, saved: dict[str, Any], users: Tally, model: SegmenterModel) -> dict[str, Any]:
-    shifts, warnings = drift.compare(saved["profile"], users.profile(), model.clusters.numFeatures)
+def _drift(job: Job, saved: EarlierRun, users: Tally, model: SegmenterModel) -> dict[str, Any]:
+    shifts, warnings = drift.compare(saved.profile, users.profile(), model.clusters.numFeatures)
     job.warn(*warnings)
     return shifts
 
@@ -152,7 +154,7 @@ def _names(model: SegmenterModel) -> list[str]:
     return [segment["name"] for segment in model.segments]
 
 
-def _tell_counts(job: Job, log: EventLog, facts: dict[str, Any]) -> None:
+def _tell_counts(job: Job, log: EventLog, facts: Audience) -> None:
     job.note(
         "Read {events:,} events of {users:,} users and {items:,} items. Repeated events: "
         "{repeated_events:,}. Users with one event: {users_with_one_event:,}. Most events of one "
@@ -163,7 +165,7 @@ def _tell_counts(job: Job, log: EventLog, facts: dict[str, Any]) -> None:
     job.warn(*facts["warnings"])
 
 
-def _tell_evaluation(job: Job, scores: dict[str, Any], model: SegmenterModel) -> None:
+def _tell_evaluation(job: Job, scores: Evaluation, model: SegmenterModel) -> None:
     popular, n = scores["popular"], scores["n"]
     part = "the latest fifth" if model.getTime() else "a random fifth (there is no --time)"
     job.note(

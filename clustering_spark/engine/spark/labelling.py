@@ -26,9 +26,14 @@ _TYPES: dict[str, T.DataType] = {
     "boolean": T.BooleanType(),
     "vector": T.ArrayType(T.DoubleType()),
 }
-# One broadcast serves all of a labeller's calls, since a lazy result can never release it.
-_broadcasts: "WeakKeyDictionary[Labeller, tuple[SparkContext, Broadcast[Labeller]]]"
-_broadcasts = WeakKeyDictionary()
+_broadcasts: "WeakKeyDictionary[Any, tuple[SparkContext, Broadcast[Any]]]" = WeakKeyDictionary()
+
+
+def broadcast_once(context: SparkContext, model: Any) -> "Broadcast[Any]":
+    """One broadcast serves all of a model's calls, since a lazy result can never release it."""
+    if model not in _broadcasts or _broadcasts[model][0] is not context:
+        _broadcasts[model] = context, context.broadcast(model)
+    return _broadcasts[model][1]
 
 
 def with_labels(
@@ -42,10 +47,8 @@ def with_labels(
     The generator also keeps the UDF off a columnar scan, where Spark 4.3 fails on an ML vector.
     """
     fenced = frame.select("*", F.explode_outer(F.array(F.lit(True))).alias(_FENCE))
-    context = frame.sparkSession.sparkContext
-    if labeller not in _broadcasts or _broadcasts[labeller][0] is not context:
-        _broadcasts[labeller] = context, context.broadcast(labeller)
-    function = partial(label_batches, _broadcasts[labeller][1], layout_of(spec, dim), list(kinds))
+    shared = broadcast_once(frame.sparkSession.sparkContext, labeller)
+    function = partial(label_batches, shared, layout_of(spec, dim), list(kinds))
     columns = [fenced[_FENCE], features_column(frame, spec)]
     labels = stream_udf(function, fenced, columns, struct_of(kinds))
     return fenced.withColumn(LABELS, labels).drop(_FENCE)

@@ -1,0 +1,1 @@
+"""Events and items in pandas DataFrames, or in dicts of columns."""

@@ -1,0 +1,1 @@
+"""Events and items in DataFrames of classic Spark."""
