@@ -8,7 +8,7 @@ import numpy as np
 from pyspark.sql import Column, DataFrame, Observation, types
 from pyspark.sql import functions as F
 
-from clustering_spark.engine.spark.columns import column
+from clustering_spark.engine.spark.columns import quoted
 
 _HASHABLE = (
     types.NumericType,
@@ -49,21 +49,19 @@ class RowChecksum:
         fields = frame.schema.fields[: len(self._rows.columns)]
         parts = [part for field in fields for part in _parts(field)]
         # Wide enough for the sum never to overflow.
-        return F.sum(F.xxhash64(*parts).cast("decimal(20, 0)"))
+        return F.expr(f"sum(cast(xxhash64({', '.join(parts)}) as decimal(20, 0)))")
 
     def _digest(self, total: Any) -> str:
         return digest([self._rows.dtypes, str(total)])
 
 
-def _parts(field: types.StructField) -> list[Column]:
+def _parts(field: types.StructField) -> list[str]:
     """Spark's hash passes over nulls and the ends of arrays, so a value could move unnoticed."""
-    value, kind = column(field.name), field.dataType
-    if isinstance(kind, _HASHABLE) or kind.simpleString() == "vector":
-        return [value, value.isNull()]
-    if kind.simpleString() in ("array<double>", "array<float>"):
+    value, kind = quoted(field.name), field.dataType.simpleString()
+    if isinstance(field.dataType, _HASHABLE) or kind == "vector":
+        return [value, f"isnull({value})"]
+    if kind in ("array<double>", "array<float>"):
         # Writing out every embedding would be slow. The search gives null if the array holds one.
-        is_full = F.array_contains(value, F.lit("NaN").cast(kind.simpleString()[6:-1])) == F.lit(
-            False
-        )
-        return [value, F.size(value), F.when(is_full, "").otherwise(value.cast("string"))]
-    return [value.cast("string"), value.isNull()]
+        is_full = f"array_contains({value}, float('NaN')) = false"
+        return [value, f"array_size({value})", f"if({is_full}, '', string({value}))"]
+    return [f"string({value})", f"isnull({value})"]

@@ -52,22 +52,26 @@ class RunFolder:
         """`rows` is the checksum of the input's rows."""
         self.check_ours()
         replaced = self.check_room()
-        files = sorted(set(_files(self.staged)))
-        for name in {file.partition("/")[0] for file in files}.difference(replaced):
-            if (self.output / name).exists():
-                raise _foreign(self.output, name)
+        files: set[str] = set()
+        for entry in self.staged.children():
+            if entry.name not in replaced and (self.output / entry.name).exists():
+                raise _foreign(self.output, entry.name)
+            files.update(_files(entry))
         checksums = {"options": self._options, "rows": rows}
         summary = {"format_version": FORMAT_VERSION, **summary, "checksums": checksums}
         draft = self._staging / SUMMARY
-        draft.write_bytes(to_json(summary | {"files": files}))
+        draft.write_bytes(to_json(summary | {"files": sorted(files)}))
 
         def commit() -> None:
             self.check_ours()
             move(draft, self.staged / SUMMARY)
             swap(self.output, self._staging, replaced)
 
-        # Until the swap is done the output holds no run, so one fault must not end it.
-        twice(commit)
+        try:
+            # Until the swap is done the output holds no run, so one fault must not end it.
+            twice(commit)
+        except StorageError as error:
+            raise StorageError(f"{error} Repeat the command to finish publishing.") from error
         clear_reason(self.output)
 
     def _open(self, resume: bool, death: _Death) -> None:
@@ -105,7 +109,7 @@ class RunFolder:
         """The files that lie where the earlier run wrote."""
         names = entries(earlier)
         tops = (child for child in self.output.children() if child.name in names)
-        return {file for top in tops for file in _files_of(top)}
+        return {file for top in tops for file in _files(top)}
 
 
 @contextmanager
@@ -191,14 +195,10 @@ def _stagings(output: Location) -> list[Location]:
     return [child for child in output.children() if re.fullmatch(_STAGING + RUN_ID, child.name)]
 
 
-def _files(folder: Location) -> Iterator[str]:
-    return (file for child in folder.children() for file in _files_of(child))
-
-
-def _files_of(entry: Location) -> Iterator[str]:
+def _files(entry: Location) -> Iterator[str]:
     """A file, or those under a folder. Spark's parts, which differ in a number, are one name."""
     if entry.is_folder():
-        yield from (f"{entry.name}/{file}" for file in _files(entry))
+        yield from (f"{entry.name}/{file}" for child in entry.children() for file in _files(child))
     elif entry.name != ".DS_Store":
         yield re.sub(r"part-\d+-", "part-*-", entry.name)
 

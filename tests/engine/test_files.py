@@ -8,7 +8,7 @@ from py4j.protocol import Py4JJavaError
 
 from clustering_spark.engine import files
 from clustering_spark.engine.spark.faults import storage_fault
-from clustering_spark.engine.spark.files import locate
+from clustering_spark.engine.spark.files import locate, matches_glob
 from clustering_spark.errors import InputError, StorageError
 
 
@@ -65,6 +65,13 @@ def test_a_uri_without_a_connector_is_the_users_mistake(spark):
     with pytest.raises(InputError, match="nofs"):
         files.locate("nofs://bucket/a")
     assert locate(spark, "in 12:00.csv").name == "in 12:00.csv"
+
+
+def test_without_sparks_private_handles_local_files_are_still_reached(tmp_path):
+    spark = object()
+    locate(spark, tmp_path / "a").write_bytes(b"text")
+    assert (tmp_path / "a").read_bytes() == b"text"
+    assert matches_glob(spark, "/data/*", "/data/out")
 
 
 def test_local_files_need_no_spark():

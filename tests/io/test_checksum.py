@@ -1,3 +1,5 @@
+from pyspark.ml.functions import array_to_vector
+
 from clustering_spark.io.checksum import RowChecksum
 
 ROW = {
@@ -32,8 +34,11 @@ def test_any_change_to_a_row_changes_the_checksum(spark):
 
 
 def test_a_write_gives_the_checksum_of_the_input(spark):
-    rows = spark.range(100).selectExpr("id", "string(id) as `a.b`")
+    rows = spark.range(100).selectExpr("id", "string(id)", "null", "array(double(id))")
+    rows = rows.toDF("id", "a.b ${c}", "void", "list").withColumn("vector", array_to_vector("list"))
     checksum = RowChecksum(rows)
-    written = rows.repartition(3).toDF("id_input", "a.b").selectExpr("*", "1 as cluster")
+    written = (
+        rows.repartition(3).withColumnRenamed("id", "id_input").selectExpr("*", "1 as cluster")
+    )
     checksum.observe(written).write.format("noop").mode("overwrite").save()
     assert checksum.observed() == checksum.compute()

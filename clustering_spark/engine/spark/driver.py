@@ -38,7 +38,11 @@ def start(
     conf = SparkConf(_jvm=gateway.jvm)
     for key, value in defaults(conf.get("spark.master", "local")).items():
         conf.setIfMissing(key, value)
-    return SparkSession(SparkContext(conf=conf, gateway=gateway))
+    context = SparkContext(conf=conf, gateway=gateway)
+    # It would print a traceback of its own when the JVM is killed.
+    if server := getattr(context, "_accumulatorServer", None):
+        server.handle_error = lambda *_: None
+    return SparkSession(context)
 
 
 def wait_for_tasks(spark: SparkSession) -> None:
