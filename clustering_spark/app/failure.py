@@ -73,9 +73,9 @@ def log_reason(
 def _is_in_an_input(spark: SparkSession, options: JobOptions, output: Location) -> bool:
     """An input that cannot be found, as after a wrong --table, holds nothing."""
     paths = (options.input, getattr(options, "items", None), options.known_options().get("path"))
-    for name in filter(None, (options.table, *paths)):
+    for name in (str(each) for each in (options.table, *paths) if each):
         try:
-            if name is options.table:
+            if name == options.table:
                 overlap.check_input_files(output, spark.table(name).inputFiles(), is_table=True)
             else:
                 overlap.check_input_path(spark, output, locate(spark, name))

@@ -104,7 +104,7 @@ def _start(options: Any) -> "SparkSession":
         logging.getLogger().addHandler(logging.NullHandler())
     spark = driver.start(settings, partial(_defaults, options), is_verbose)
     loader.join()
-    if _is_local(spark.sparkContext.master) and isinstance(options, FitOptions):
+    if _is_local(str(spark.sparkContext.master)) and isinstance(options, FitOptions):
         from clustering_spark.engine.spark.workers import warm_up
 
         warm_up(spark)

@@ -23,6 +23,8 @@ def fit(spark, folder, words, table=TABLE, dies_at=None):
     made = []
 
     def report(stage, done, *_):
+        if runner._checkpoints.get() is None:  # One of the report's refits.
+            return
         if done == dies_at:
             raise MemoryError
         made.append(done)
@@ -81,6 +83,7 @@ def test_a_change_is_refused_and_the_saved_fit_kept(
 
 def test_neither_the_order_of_rows_nor_a_save_cut_short_matters(spark, unfinished):
     (unfinished / "out/_resume/4").mkdir()
+    (unfinished / "out/_resume/4.saving").touch()
     (unfinished / "out/_resume/4/state.json").write_text('{"format_version": 1, "rel')
     assert fit(spark, unfinished, [*KMEANS, "--resume"], TABLE[::-1], dies_at=5) == (1, [3, 4])
 
@@ -91,3 +94,35 @@ def test_a_damaged_save_is_refused_and_a_plain_run_replaces_it(spark, unfinished
     assert "is damaged" in capsys.readouterr().err
     assert fit(spark, unfinished, KMEANS, dies_at=1) == (1, [0])
     assert not (unfinished / "out/_resume/3").exists()
+
+
+def test_the_users_own_folders_beside_the_saves_are_kept(spark, unfinished):
+    saves = unfinished / "out/_resume"
+    mine = {"2024/a.txt": "mine", "4/state.json": '{"mine": 1}'}
+    for name, text in mine.items():
+        (saves / name).parent.mkdir()
+        (saves / name).write_text(text)
+    (saves / "3.saving").unlink()  # As release 0.1.0 left it.
+    assert fit(spark, unfinished, [*KMEANS, "--resume"]) == (0, [3, 4, 5, 6])
+    left = (file for file in saves.rglob("*") if file.is_file())
+    assert {str(file.relative_to(saves)): file.read_text() for file in left} == mine
+
+
+def test_a_run_of_the_same_options_and_rows_is_left_as_it_is(spark, tmp_path, capsys):
+    named = TABLE.assign(name=[f"n{row}" for row in range(len(TABLE))])
+    words = [*KMEANS, "--columns", "a,b", "--output-format", "csv"]
+    assert fit(spark, tmp_path, words, named)[0] == 0
+    written = (tmp_path / "out/summary.json").stat().st_mtime_ns
+    for flags, table, status, message in [
+        (["--resume"], named[::-1].reset_index(drop=True), 0, "already holds this run"),
+        (["--resume", "--overwrite"], named, 0, "already holds this run"),
+        ([], named, 2, "already holds a run."),
+        (["--resume", "--seed", "9"], named, 2, "a run with other options"),
+        # The same features and the same names, but not in the same rows.
+        (["--resume"], named.assign(name=named.name[::-1].values), 2, "a run of other rows"),
+    ]:
+        assert fit(spark, tmp_path, [*words, *flags], table) == (status, [])
+        assert message in capsys.readouterr().err
+        assert (tmp_path / "out/summary.json").stat().st_mtime_ns == written
+    shutil.rmtree(tmp_path / "out/assignments")
+    assert fit(spark, tmp_path, [*words, "--resume"], named) == (2, [])

@@ -109,6 +109,20 @@ def test_a_swap_cut_short_is_finished_by_the_next_command(spark, write, out, mon
     assert contents(out) == whole("new")
 
 
+def test_a_swap_that_release_0_1_0_left_half_done_is_finished(spark, out):
+    def summary(mark):
+        return json.dumps({"format_version": 1, "algorithm": mark, "files": list(files(mark))})
+
+    staging = f"_staging-{'0' * 24}"
+    left = files("old") | {f"{staging}/new/{name}": text for name, text in files("new").items()}
+    left |= {f"{staging}/{side}/summary.json": summary(side) for side in ("old", "new")}
+    for name, text in left.items():
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).write_text(text)
+    finish_swap(locate(spark, out))
+    assert contents(out) == whole("new")
+
+
 def test_a_second_run_at_the_same_output_is_refused(write, out, monkeypatch):
     monkeypatch.setattr(claim, "BEAT_SECONDS", 0.1)
 
