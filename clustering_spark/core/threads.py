@@ -31,6 +31,11 @@ def thread_map(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
         return list(_pool(os.getpid()).map(function, work))
 
 
+def spans(count: int, most: int) -> list[slice]:
+    """range(count) in runs of at most `most`, to hand to threads."""
+    return [slice(start, min(start + most, count)) for start in range(0, count, most)]
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """BLAS's own threads only slow tile-sized products. Counted, since fits overlap in threads."""

@@ -36,3 +36,12 @@ def offer(best: NearestCores, i: int, squared: float, core: Floats, cluster: int
     best.squared[i], best.cluster[i] = squared, cluster
     for j in range(len(core)):
         best.core[i, j] = core[j]
+
+
+@jit_inline
+def squared_distance(a: Floats, b: Floats) -> float:
+    """Summed in order, as a scan of a leaf does, so that the two agree to the last bit."""
+    total = 0.0
+    for j in range(len(a)):
+        total += (a[j] - b[j]) * (a[j] - b[j])
+    return total

@@ -15,13 +15,13 @@ from clustering_spark.core.rows import Floats, Ints, frozen
 from clustering_spark.core.union_find import find, unite
 
 try:
-    from clustering_spark.core.neighbours.intrinsics import lowest_bit, prefetch, scan
+    from clustering_spark.core.neighbours.intrinsics import lowest_bit, prefetch, scan, scan_box
 except ImportError:
-    from clustering_spark.core.neighbours.leaf import lowest_bit, prefetch, scan
+    from clustering_spark.core.neighbours.leaf import lowest_bit, prefetch, scan, scan_box
 
 # Beyond this, boxes rule out too little to keep up with matrix products.
 TREE_DIMENSIONS = 12
-_START, _END, _LEFT, _AXIS = range(4)
+START, END, LEFT, AXIS = range(4)
 _PROBES = 8
 _GROUP = 32
 _NODES_IN_CACHE = 16_384
@@ -65,6 +65,19 @@ class KDTree(NamedTuple):
         return np.empty(self.depth + 2, int), np.empty(LEAF)
 
 
+class Packet(NamedTuple):
+    """Up to LEAF nearby rows that walk the tree together, so that a box is measured once."""
+
+    columns: Floats  # (d, LEAF)
+    limits: Floats  # (LEAF) Each row's squared radius; below zero where there is no row.
+    stack: Ints
+    squared: Floats  # (LEAF) Room for a scan.
+
+    @classmethod
+    def empty(cls, tree: KDTree) -> "Packet":
+        return cls(np.zeros((len(tree.columns), LEAF)), np.empty(LEAF), *tree._scratch())
+
+
 class _Side(NamedTuple):
     tree: KDTree
     members: Ints
@@ -76,19 +89,19 @@ def _split(
     x: Floats, order: Ints, spare: Ints, nodes: Ints, cuts: Floats, stack: Ints
 ) -> tuple[int, int]:
     """Split depth first, to stay in the cache. Returns the number of nodes and the depth."""
-    nodes[0, _START], nodes[0, _END], size, depth = 0, len(x), 1, 0
+    nodes[0, START], nodes[0, END], size, depth = 0, len(x), 1, 0
     stack[0, 0], stack[0, 1], top = 0, 0, 1
     while top:
         top -= 1
         node, level = stack[top, 0], stack[top, 1]
-        start, end = nodes[node, _START], nodes[node, _END]
-        nodes[node, _LEFT], depth = 0, max(depth, level)
+        start, end = nodes[node, START], nodes[node, END]
+        nodes[node, LEFT], depth = 0, max(depth, level)
         if end - start > LEAF:
             axis, cut = _choose_cut(x, order[start:end])
             middle = start + _partition(x, axis, cut, order[start:end], spare)
-            nodes[node, _LEFT], nodes[node, _AXIS], cuts[node] = size, axis, cut
-            nodes[size, _START], nodes[size, _END] = start, middle
-            nodes[size + 1, _START], nodes[size + 1, _END] = middle, end
+            nodes[node, LEFT], nodes[node, AXIS], cuts[node] = size, axis, cut
+            nodes[size, START], nodes[size, END] = start, middle
+            nodes[size + 1, START], nodes[size + 1, END] = middle, end
             for k in range(2):
                 stack[top + k, 0], stack[top + k, 1] = size + 1 - k, level + 1
             top, size = top + 2, size + 2
@@ -134,14 +147,14 @@ def _fill(tree: KDTree, x: Floats, order: Ints) -> None:
         for j in range(x.shape[1]):
             columns[j, i] = x[order[i], j]
     for node in range(len(nodes) - 1, -1, -1):
-        left = nodes[node, _LEFT]
+        left = nodes[node, LEFT]
         for j in range(x.shape[1]):
             low, high = np.inf, -np.inf
             if left:
                 low = min(boxes[left, 0, j], boxes[left + 1, 0, j])
                 high = max(boxes[left, 1, j], boxes[left + 1, 1, j])
             else:
-                for i in range(nodes[node, _START], nodes[node, _END]):
+                for i in range(nodes[node, START], nodes[node, END]):
                     low, high = min(low, columns[j, i]), max(high, columns[j, i])
             boxes[node, 0, j], boxes[node, 1, j] = low, high
 
@@ -159,10 +172,34 @@ def _box_range(boxes: Floats, node: int, point: Floats) -> tuple[float, float]:
 
 
 @jit_inline
-def _hits(tree: KDTree, leaf: int, point: Floats, squared_radius: float, squared: Floats) -> int:
+def leaf_hits(
+    tree: KDTree, leaf: int, point: Floats, squared_radius: float, squared: Floats
+) -> int:
     """A bit for each point of the leaf that is in reach."""
-    start, end = tree.nodes[leaf, _START], tree.nodes[leaf, _END]
+    start, end = tree.nodes[leaf, START], tree.nodes[leaf, END]
     return scan(tree.columns, start, point, squared_radius, squared) & ~(-2 << (end - start - 1))
+
+
+@jit_inline
+def next_leaf(tree: KDTree, packet: Packet, top: int, sole: Ints, own: int) -> tuple[int, int, int]:
+    """Walk on to a leaf that some of a packet's rows reach, past nodes whose `sole` is `own`.
+
+    Returns the leaf, a bit for each of those rows, and the new top. No bits end the walk.
+    """
+    nodes, stack = tree.nodes, packet.stack
+    while top:
+        top -= 1
+        node = stack[top]
+        if own >= 0 and sole[node] == own:
+            continue
+        rows = scan_box(packet.columns, tree.boxes[node], packet.limits)
+        if rows:
+            left = nodes[node, LEFT]
+            if not left:
+                return node, rows, top
+            is_right = packet.columns[nodes[node, AXIS], 0] > tree.cuts[node]
+            stack[top], stack[top + 1], top = left + 1 - is_right, left + is_right, top + 2
+    return 0, 0, 0
 
 
 @jit_inline
@@ -171,8 +208,8 @@ def _descend(
 ) -> tuple[int, int]:
     """Go down from stack[top] to the point's own leaf, and stack each other side in reach."""
     nodes, node = tree.nodes, stack[top]
-    while nodes[node, _LEFT]:
-        left, gap = nodes[node, _LEFT], point[nodes[node, _AXIS]] - tree.cuts[node]
+    while nodes[node, LEFT]:
+        left, gap = nodes[node, LEFT], point[nodes[node, AXIS]] - tree.cuts[node]
         # Branches, not arithmetic: points that come in order let the processor run ahead.
         if gap <= 0:
             node = left
@@ -199,8 +236,8 @@ def _add_weights(
 ) -> None:
     nodes = tree.nodes
     for node in range(len(nodes) - 1, -1, -1):
-        left = nodes[node, _LEFT]
-        parts = node_w[left : left + 2] if left else w[nodes[node, _START] : nodes[node, _END]]
+        left = nodes[node, LEFT]
+        parts = node_w[left : left + 2] if left else w[nodes[node, START] : nodes[node, END]]
         node_w[node] = parts.sum()
     for i in range(len(x)):
         stack[0], top, total = 0, 1, sums[i]
@@ -211,9 +248,9 @@ def _add_weights(
                 total += node_w[stack[top]]
             elif near <= squared_radius:
                 leaf, top = _descend(tree, x[i], squared_radius, stack, top)
-                hits = _hits(tree, leaf, x[i], squared_radius, squared)
+                hits = leaf_hits(tree, leaf, x[i], squared_radius, squared)
                 while hits:
-                    total += w[nodes[leaf, _START] + lowest_bit(hits)]
+                    total += w[nodes[leaf, START] + lowest_bit(hits)]
                     hits &= hits - 1
         sums[i] = total
 
@@ -225,11 +262,11 @@ def _warm_cache(tree: KDTree, clusters: Ints, x: Floats, at: Ints) -> None:
     at[:] = 0
     for _ in range(tree.depth):
         for i in range(len(x)):
-            left = nodes[at[i], _LEFT]
+            left = nodes[at[i], LEFT]
             if left:
-                at[i] = left + (x[i, nodes[at[i], _AXIS]] > tree.cuts[at[i]])
+                at[i] = left + (x[i, nodes[at[i], AXIS]] > tree.cuts[at[i]])
     for i in range(len(x)):
-        start, end = nodes[at[i], _START], nodes[at[i], _END]
+        start, end = nodes[at[i], START], nodes[at[i], END]
         for k in range(start, start + LEAF + 1, 8):
             prefetch(clusters, min(k, end - 1))
             for j in range(x.shape[1]):
@@ -250,16 +287,16 @@ def _find_nearest(
             if _box_range(tree.boxes, stack[top], point)[0] > squared_radius:
                 continue
             leaf, top = _descend(tree, point, squared_radius, stack, top)
-            hits = _hits(tree, leaf, point, squared_radius, squared)
+            hits = leaf_hits(tree, leaf, point, squared_radius, squared)
             if hits:
                 while hits:
                     squared_radius, hits = (
                         min(squared_radius, squared[lowest_bit(hits)]),
                         hits & (hits - 1),
                     )
-                hits = _hits(tree, leaf, point, squared_radius, squared)
+                hits = leaf_hits(tree, leaf, point, squared_radius, squared)
             while hits:
-                k = tree.nodes[leaf, _START] + lowest_bit(hits)
+                k = tree.nodes[leaf, START] + lowest_bit(hits)
                 offer(best, i, squared_radius, tree.columns[:, k], clusters[k])
                 hits &= hits - 1
 
@@ -284,7 +321,7 @@ def _link(
         if _sole_set(a, p, parent) == _sole_set(b, q, parent) >= 0:
             continue
         p_node, q_node = a.tree.nodes[p], b.tree.nodes[q]
-        p_left, q_left = p_node[_LEFT], q_node[_LEFT]
+        p_left, q_left = p_node[LEFT], q_node[LEFT]
         if not p_left and not q_left:
             _link_leaves(a, p, b, q, squared_radius, parent, squared)
         elif same and p == q:
@@ -293,7 +330,7 @@ def _link(
                 stack[top + k, 0], stack[top + k, 1] = p_left + (k == 1), p_left + (k < 2)
             top += 3
         else:
-            opens_p = p_node[_END] - p_node[_START] > q_node[_END] - q_node[_START]
+            opens_p = p_node[END] - p_node[START] > q_node[END] - q_node[START]
             for k in range(2):
                 stack[top + k, 0] = p_left + k if opens_p else p
                 stack[top + k, 1] = q if opens_p else q_left + k
@@ -314,7 +351,7 @@ def _sole_set(side: _Side, node: int, parent: Ints) -> int:
     """The root of the set that holds all of a node's points, or -1 if none is known to."""
     nodes, sole = side.tree.nodes, side.sole
     if sole[node] < 0:
-        left, start, end = nodes[node, _LEFT], nodes[node, _START], nodes[node, _END]
+        left, start, end = nodes[node, LEFT], nodes[node, START], nodes[node, END]
         members = sole[left : left + 2] if left else side.members[start:end]
         for member in members:
             if member < 0 or find(parent, member) != find(parent, members[0]):
@@ -327,14 +364,14 @@ def _sole_set(side: _Side, node: int, parent: Ints) -> int:
 def _link_leaves(
     a: _Side, p: int, b: _Side, q: int, squared_radius: float, parent: Ints, squared: Floats
 ) -> None:
-    for i in range(a.tree.nodes[p, _START], a.tree.nodes[p, _END]):
+    for i in range(a.tree.nodes[p, START], a.tree.nodes[p, END]):
         if b.sole[q] >= 0 and find(parent, b.sole[q]) == find(parent, a.members[i]):
             if a.sole[p] >= 0:
                 return
             continue
-        hits = _hits(b.tree, q, a.tree.columns[:, i], squared_radius, squared)
+        hits = leaf_hits(b.tree, q, a.tree.columns[:, i], squared_radius, squared)
         while hits:
-            unite(parent, a.members[i], b.members[b.tree.nodes[q, _START] + lowest_bit(hits)])
+            unite(parent, a.members[i], b.members[b.tree.nodes[q, START] + lowest_bit(hits)])
             hits &= hits - 1
             if not hits:
                 _sole_set(b, q, parent)

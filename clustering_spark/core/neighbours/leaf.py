@@ -19,6 +19,19 @@ def scan(columns: Floats, start: int, query: Floats, squared_radius: float, squa
 
 
 @jit_inline
+def scan_box(columns: Floats, box: Floats, limits: Floats) -> int:
+    """A bit for each of LEAF points whose squared distance to a box is within its own limit."""
+    near = 0
+    for i in range(LEAF):
+        squared = 0.0
+        for axis in range(len(columns)):
+            value = columns[axis, i]
+            squared += (value - min(max(value, box[0, axis]), box[1, axis])) ** 2
+        near |= int(squared <= limits[i]) << i
+    return near
+
+
+@jit_inline
 def lowest_bit(bits: int) -> int:
     """The position of the lowest bit that is set."""
     at = 0

@@ -1,29 +1,74 @@
 """The nearest points to any rows."""
 
-import numpy as np
-from scipy.spatial import KDTree
+from functools import cached_property
+from typing import Any
 
-from clustering_spark.core.rows import Floats, Ints
+import numpy as np
+
+from clustering_spark.core.jit import jit_tight
+from clustering_spark.core.neighbours.best import squared_distance
+from clustering_spark.core.neighbours.candidates import Need
+from clustering_spark.core.neighbours.finder import Finder, build_finder
+from clustering_spark.core.neighbours.lookup import look_up, number_distinct
+from clustering_spark.core.rows import Floats, Ints, frozen
 
 
 class Search:
-    """Distinct points (n, d)."""
+    """Distinct points x (n, d). Indexes are built on first use, and are not pickled.
+
+    Which of two equally far points is the nearer does not depend on the order of x.
+    """
 
     def __init__(self, x: Floats) -> None:
-        self.x, self._tree = x, KDTree(x)
+        self.x = frozen(x)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Search, (self.x,)
 
     def nearest(self, rows: Floats) -> tuple[Floats, Ints]:
-        distances, which = self.k_nearest(rows, 1)
-        return distances[:, 0], which[:, 0]
+        """The distance to each row's nearest point, and which that is."""
+        distances, which = np.zeros(len(rows)), look_up(self._slots, self.x, rows)
+        if len(new := np.flatnonzero(which < 0)):
+            rows = frozen(rows).take(new, axis=0)
+            found = self._finder.order.take(self._finder.nearest(rows))
+            distances[new], which[new] = self._distances(rows, found[:, None])[:, 0], found
+        return distances, which
 
     def k_nearest(self, rows: Floats, k: int) -> tuple[Floats, Ints]:
-        k = min(k, len(self.x))
-        distances, which = self._tree.query(rows, k)
-        return distances.reshape(-1, k), which.reshape(-1, k)
+        """The rising distances (m, min(k, n)) to each row's nearest points, and which those are."""
+        found = self._finder.gather(Need.of(np.ones(len(self.x)), 1, k), rows)
+        which = self._finder.order.take(np.sort(found.which, axis=1))
+        distances = self._distances(rows, which)
+        rising = distances.argsort(axis=1, kind="stable")
+        return np.take_along_axis(distances, rising, 1), np.take_along_axis(which, rising, 1)
 
     def core_distances(self, w: Floats, min_pts: float, rows: Floats | None = None) -> Floats:
-        enough = min_pts * (1 - 1e-10)
-        k = 1 + int(np.searchsorted(np.sort(w).cumsum(), enough))
-        distances, which = self.k_nearest(self.x if rows is None else rows, k)
-        place = (w[which].cumsum(axis=1) < enough).sum(axis=1).clip(max=which.shape[1] - 1)
-        return distances[np.arange(len(place)), place]
+        """The least radius that holds a weight of `min_pts`, or else all the points.
+
+        It is measured about each point, or about `rows`, which have no weight of their own.
+        """
+        order = self._finder.order
+        core = np.sqrt(self._finder.gather(Need.of(w.take(order), min_pts, 1), rows).core)
+        if rows is None:
+            core[order] = core.copy()
+        return core
+
+    def _distances(self, rows: Floats, which: Ints) -> Floats:
+        distances = np.empty(which.shape)
+        _measure(frozen(rows), self.x, np.ascontiguousarray(which), distances)
+        return distances
+
+    @cached_property
+    def _slots(self) -> Ints:
+        return number_distinct(self.x)[0]
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return build_finder(self.x)
+
+
+@jit_tight
+def _measure(rows: Floats, x: Floats, which: Ints, distances: Floats) -> None:
+    for i in range(len(rows)):
+        for k in range(which.shape[1]):
+            distances[i, k] = np.sqrt(squared_distance(rows[i], x[which[i, k]]))

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clustering_spark.core.jit import jit, jit_fast, jit_inline, jit_tight
+from clustering_spark.core.jit import jit, jit_fast, jit_tight
 from clustering_spark.core.nearest import Centers
-from clustering_spark.core.neighbours.best import NearestCores, offer
+from clustering_spark.core.neighbours.best import NearestCores, offer, squared_distance
 from clustering_spark.core.rows import Floats, Ints, frozen, squared_norms
 from clustering_spark.core.union_find import find, roots, unite
 
 _CELL_ROWS = 384
 _MOST_CELLS = 512
-_TILE_ROWS = 1024
+TILE_ROWS = 1024
 _BATCH_ROWS = 8192
-_PRODUCT_ROWS = 512
+PRODUCT_ROWS = 512
 _NEAR, _HOME = 1, 2
 
 
-class _Meeting(NamedTuple):
+class Meeting(NamedTuple):
     """Some rows against one tile. A pair whose closeness is below the floor is out of reach."""
 
     rows: Ints  # (r)
@@ -32,6 +32,8 @@ class _Meeting(NamedTuple):
     highest: Any  # (r) Each row's largest.
     floor: Floats  # (r)
     error: Floats  # (r) How much rounding may have changed the difference of two.
+    norms: Floats  # (r) A pair's closeness is (norm - squared distance / unit²) / 2.
+    unit: float
 
 
 class Tiles(NamedTuple):
@@ -55,9 +57,9 @@ class Tiles(NamedTuple):
         centers = x[np.random.default_rng(0).choice(len(x), count, replace=False)]
         # Random rows are poor centres in many dimensions; one k-means step on a sample mends that.
         sample = np.ascontiguousarray(x[:: 1 + len(x) // (32 * count)])
-        order, starts = _by_cell(sample, centers)
+        order, starts = by_cell(sample, centers)
         centers = np.add.reduceat(sample[order], starts[:-1]) / np.diff(starts)[:, None]
-        order, starts = _by_cell(x, centers)
+        order, starts = by_cell(x, centers)
         x = x.take(order, axis=0)
         cells = [x[start:end] for start, end in pairwise(starts)]
         centers = np.array([cell.mean(axis=0) for cell in cells])
@@ -92,29 +94,36 @@ class Tiles(NamedTuple):
         for meeting in self._meet(other.x, np.full(len(theirs), radius**2, float), unjoined):
             _link(meeting, self.x, mine, other.x, theirs, radius**2, parent)
 
+    def unit(self, centred: Floats) -> float:
+        """A length in units of which nothing overflows float32."""
+        return float(max(self.extent + np.sqrt(squared_norms(centred).max()), 1e-100))
+
+    def rounding(self, centred: Floats) -> tuple[float, Floats]:
+        """The relative error of a sum over the features, and that of each row's side of a plane."""
+        rounding = 1e-15 * (centred.shape[1] + 8)
+        return rounding, rounding * self.extent * (np.sqrt(squared_norms(centred)) + self.extent)
+
     def _meet(
         self, x: Floats, squared_radius: Floats, wanted: Callable[[Ints, Ints], Ints] | None = None
-    ) -> Iterator[_Meeting]:
+    ) -> Iterator[Meeting]:
         """Rows and tiles that may be in reach. The caller may lower `squared_radius`; 0 stops."""
         unfinished = np.flatnonzero(squared_radius > 0)
         for at in range(0, len(unfinished), _BATCH_ROWS):
             batch = unfinished[at : at + _BATCH_ROWS]
             centred = x[batch] - self.origin
-            # A length in units of which nothing overflows float32.
-            unit = max(self.extent + np.sqrt(squared_norms(centred).max()), 1e-100)
+            unit = self.unit(centred)
             for cell, near in self._cells_in_reach(centred, np.sqrt(squared_radius[batch])):
                 middle, rows = self.origin + self.centers[cell], batch[near]
-                for start in range(self.starts[cell], self.starts[cell + 1], _TILE_ROWS):
-                    tile = np.arange(start, min(start + _TILE_ROWS, self.starts[cell + 1]))
+                for start in range(self.starts[cell], self.starts[cell + 1], TILE_ROWS):
+                    tile = np.arange(start, min(start + TILE_ROWS, self.starts[cell + 1]))
                     rows = rows[squared_radius[rows] > 0]
                     some = wanted(rows, tile) if wanted else rows
                     if len(some):
-                        yield from _multiply(self.x, tile, x, some, squared_radius, middle, unit)
+                        yield from multiply(self.x, tile, x, some, squared_radius, middle, unit)
 
     def _cells_in_reach(self, centred: Floats, radii: Floats) -> Iterator[tuple[int, Ints]]:
         """Each row's own cell comes first, since it often settles the matter."""
-        rounding = 1e-15 * (centred.shape[1] + 8)
-        slack = rounding * self.extent * (np.sqrt(squared_norms(centred)) + self.extent)
+        rounding, slack = self.rounding(centred)
         along, halves = centred @ self.centers.T, squared_norms(self.centers) / 2
         marks = _mark_cells(along, halves, self.planes, self.spans, radii * (1 + rounding), slack)
         marks = np.ascontiguousarray(marks.T)
@@ -124,7 +133,7 @@ class Tiles(NamedTuple):
                 yield int(cell), np.flatnonzero(marked[cell])
 
 
-def _by_cell(x: Floats, centers: Floats) -> tuple[Ints, Ints]:
+def by_cell(x: Floats, centers: Floats) -> tuple[Ints, Ints]:
     """Rows in the order of their nearest centre, and where each cell that has any starts."""
     cells = Centers(centers).nearest(x)[0]
     sizes = np.bincount(cells)
@@ -151,7 +160,7 @@ def _mark_cells(
     return marks
 
 
-def _multiply(
+def multiply(
     points: Floats,
     tile: Ints,
     x: Floats,
@@ -159,17 +168,19 @@ def _multiply(
     squared_radius: Floats,
     middle: Floats,
     unit: float,
-) -> Iterator[_Meeting]:
+) -> Iterator[Meeting]:
     """Closeness is q·p - |p|²/2, about the cell's middle so that float32 has digits to spare."""
     right, lengths = _narrow(frozen(points), tile, middle, 1 / unit)
     right[:, -1] = -lengths / 2
-    for at in range(0, len(rows), _PRODUCT_ROWS):
-        some = rows[at : at + _PRODUCT_ROWS]
+    for at in range(0, len(rows), PRODUCT_ROWS):
+        some = rows[at : at + PRODUCT_ROWS]
         left, norms = _narrow(frozen(x), some, middle, 1 / unit)
         closeness = left @ right.T
         error = 2.0**-22 * (x.shape[1] + 8) * (norms + lengths.max() + 1e-30)
         floor = (norms - np.minimum(squared_radius[some], (4 * unit) ** 2) / unit**2) / 2 - error
-        yield _Meeting(some, int(tile[0]), closeness, closeness.max(axis=1), floor, error)
+        yield Meeting(
+            some, int(tile[0]), closeness, closeness.max(axis=1), floor, error, norms, unit
+        )
 
 
 @jit_fast
@@ -186,17 +197,9 @@ def _narrow(x: Floats, rows: Ints, middle: Floats, scale: float) -> tuple[Any, F
     return narrow, norms
 
 
-@jit_inline
-def _squared(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += (a[j] - b[j]) * (a[j] - b[j])
-    return total
-
-
 @jit_tight
 def _add_weights(
-    met: _Meeting,
+    met: Meeting,
     points: Floats,
     w: Floats,
     x: Floats,
@@ -210,7 +213,7 @@ def _add_weights(
                 p = met.start + k
                 if (
                     met.closeness[r, k] >= met.floor[r]
-                    and _squared(x[i], points[p]) <= squared_radius[i]
+                    and squared_distance(x[i], points[p]) <= squared_radius[i]
                 ):
                     sums[i] += w[p]
                     if sums[i] >= enough:
@@ -219,19 +222,19 @@ def _add_weights(
 
 
 @jit_tight
-def _find_nearest(met: _Meeting, points: Floats, clusters: Ints, best: NearestCores) -> None:
+def _find_nearest(met: Meeting, points: Floats, clusters: Ints, best: NearestCores) -> None:
     for r, i in enumerate(met.rows):
         if met.highest[r] >= met.floor[r]:
             floor = met.highest[r] - met.error[r]
             for k in range(met.closeness.shape[1]):
                 if met.closeness[r, k] >= floor:
                     p = met.start + k
-                    offer(best, i, _squared(best.x[i], points[p]), points[p], clusters[p])
+                    offer(best, i, squared_distance(best.x[i], points[p]), points[p], clusters[p])
 
 
 @jit_tight
 def _link(
-    met: _Meeting,
+    met: Meeting,
     points: Floats,
     mine: Ints,
     x: Floats,
@@ -245,5 +248,5 @@ def _link(
                 if met.closeness[r, k] >= met.floor[r]:
                     p = met.start + k
                     is_apart = find(parent, mine[p]) != find(parent, theirs[i])
-                    if is_apart and _squared(x[i], points[p]) <= squared_radius:
+                    if is_apart and squared_distance(x[i], points[p]) <= squared_radius:
                         unite(parent, mine[p], theirs[i])

@@ -26,3 +26,13 @@ def test_a_scan_finds_the_points_in_reach_with_numbas_internals_and_without(modu
     near = np.flatnonzero(expected <= 2).tolist()
     assert [at for at in range(64) if bits >> at & 1] == near and first == near[0]
     assert kdtree.scan is intrinsics.scan
+
+
+@pytest.mark.parametrize("module", [intrinsics, leaf])
+def test_a_scan_finds_the_points_that_reach_a_box(module):
+    scan_box, rng = module.scan_box, np.random.default_rng(0)
+    columns, limits = rng.normal(size=(3, 64)), rng.uniform(-1, 3, 64)
+    box = np.array([[0.0, -1, 0.5], [1, 0, 0.5]])
+    bits = numba.njit(lambda a, b, c: scan_box(a, b, c))(columns, box, limits)
+    near = np.square(columns.T - columns.T.clip(*box)).sum(axis=1) <= limits
+    assert [bool(bits >> at & 1) for at in range(64)] == near.tolist()
