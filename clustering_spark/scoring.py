@@ -12,6 +12,7 @@ from clustering_spark.engine.files import Location, locate
 from clustering_spark.engine.memory.table import MemoryTable
 from clustering_spark.errors import InputError
 from clustering_spark.io.model_folder import find_model, read_facts
+from clustering_spark.prepare.memory import restore
 from clustering_spark.stages.algorithm import Algorithm
 from clustering_spark.stages.predicting import table_to_label
 from clustering_spark.stages.storage import SavedStage, read_stage, stages_in, unless_damaged
@@ -103,6 +104,8 @@ class _Clustering:
 def _step(name: str, folder: Location, facts: dict[str, Any]) -> _Step:
     if algorithm := algorithms.saved_as(name):
         return _Clustering(algorithm, read_stage(folder), folder)
+    if name == "clustering_spark.PreprocessorModel":
+        return restore(read_stage(folder))
     raise InputError(
         f"{folder} holds a {name}, which is not a fitted stage of this package and so needs "
         "Spark. Open it with PipelineModel.load."

@@ -1,76 +1,117 @@
-"""From a job's options and its input's columns to what the Preprocessor is to do."""
+"""From a job's options and its input's columns to the fitted preprocessing."""
 
-from typing import Any
+from dataclasses import replace
 
 from clustering_spark.app.job import Job
-from clustering_spark.app.label import free_name
+from clustering_spark.app.label import check_missing, free_name
+from clustering_spark.app.metric import check_positions, metric_for_terms
 from clustering_spark.app.options import Request
+from clustering_spark.app.starts import has_start
+from clustering_spark.engine.progress import report
 from clustering_spark.errors import InputError, listed
 from clustering_spark.io.reading import Input
-from clustering_spark.prepare.columns import choose_features, find_column
-from clustering_spark.prepare.params import PreprocessOptions, Scale
-from clustering_spark.stages.metrics import check_names
+from clustering_spark.prepare.columns import (
+    choose_features,
+    find_column,
+    find_columns,
+    marker_warnings,
+    wishes_of,
+)
+from clustering_spark.prepare.fit import fit_recipe
+from clustering_spark.prepare.params import Fill, PreprocessOptions, Scale, parse_weights
+from clustering_spark.prepare.recipe import Recipe
+from clustering_spark.prepare.selection import Selection, Wishes, find_vector, select_vector
+from clustering_spark.prepare.sql import SparkSource
 
 _SHOWN_FEATURES = 30
 _SCALED = {
+    "auto": "Standardised the numeric features",
     "standard": "Standardised the numeric features",
     "robust": "Scaled the numeric features by their interquartile range",
 }
 
 
-def plan_features(
-    job: Job, data: Input, weight: str | None
-) -> tuple[PreprocessOptions, dict[str, str]]:
-    """The plan, and the reason for each column that is left out. Tells the user both."""
+def prepare_features(
+    job: Job, data: Input, source: SparkSource, weight: str | None
+) -> tuple[Recipe, Selection]:
+    """Choose the features among the `source`'s rows, fit their steps, and tell the user both."""
     options = job.request.options
-    encoded, logged = (
-        find_columns(names, data, flag)
-        for names, flag in ((options.oneHot, "--one-hot"), (options.log, "--log"))
+    wishes = wishes_of(data, options, weight, find_columns(options.oneHot, data, "--one-hot"))
+    logged = find_columns(options.log, data, "--log")
+    weights = column_weights(job.request, data)
+    if vector := find_vector(source, wishes):
+        job.request = metric_for_terms(job, source, vector)
+    request = job.request
+    scale: Scale = options.scale or ("none" if vector or request.params.keeps_units else "auto")
+    planned = PreprocessOptions(
+        logCols=logged,
+        columnWeights=[f"{name}={factor!r}" for name, factor in weights.items()] or None,
+        outputCol=free_name(data.df, "features"),
+        weightCol=weight,
+        scale="none" if vector and scale == "auto" else scale,
+        fill=fill_of(request, is_vector=bool(vector)),
+        missingNumbers=data.markers,
+        missingTexts=list(options.markers),
+        decimal=options.decimal,
     )
-    features = choose_features(data, options, weight=weight, encoded=encoded)
-    for name in logged:
-        if name not in features.columns:
-            raise InputError(f'--log names "{name}", which is not a numeric feature. Remove it.')
-    _check_positions(job.request, [] if features.is_vector else features.columns)
-    scale: Scale = options.scale or (
-        "none" if features.is_vector or job.request.params.keeps_units else "standard"
-    )
+    report("Preparing the features")
+    if vector:
+        found = select_vector(source, wishes, vector)
+    else:
+        found = choose_features(data, source, planned, _limited(wishes, request, scale))
+    planned = replace(planned, inputCols=found.numbers, oneHotCols=found.encoded)
+    _require_features("--log", logged, found.numbers, "a numeric feature")
+    _require_features("--column-weight", list(weights), planned.columns, "a feature")
+    check_positions(request, data, [] if vector else planned.columns)
 
-    job.note(*(f'Left out "{name}": {reason}.' for name, reason in features.left_out.items()))
-    job.warn(*features.notes)
-    job.note(f"Features: {listed(features.columns + encoded, _SHOWN_FEATURES)}.")
-    if scale != "none":
+    job.note(*found.notes())
+    job.warn(*marker_warnings(found.numbers, data))
+    job.note(f"Features: {listed(planned.columns, _SHOWN_FEATURES)}.")
+    if planned.scale != "none" and found.numbers:
         job.note(
             f"{_SCALED[scale]}, so that none outweighs the others by its unit. Distances are in "
             "those units, centres in the input's. To keep the units, give --scale none."
         )
-    planned = PreprocessOptions(
-        inputCols=features.columns,
-        oneHotCols=encoded,
-        logCols=logged,
-        outputCol=free_name(data.df, "features"),
-        weightCol=weight,
-        scale=scale,
-        fill=fill_of(options.missing),
-        missingNumbers=data.markers,
-        missingTexts=list(options.markers),
+    is_bounded = not request.params.follows_density
+    recipe = fit_recipe(source, planned, found.inventory, found.gaps, is_bounded=is_bounded)
+    check_missing(data, recipe, options.missing)
+    job.note(*recipe.learnt.notes)
+    job.warn(*recipe.learnt.warnings)
+    return recipe, found
+
+
+def column_weights(request: Request, data: Input) -> dict[str, float]:
+    given = parse_weights(request.options.columnWeight, "--column-weight")
+    return {find_column(name, data, "--column-weight"): factor for name, factor in given.items()}
+
+
+def fill_of(request: Request, is_vector: bool) -> Fill:
+    """What --missing comes to. Filled positions or densities would be hot spots that are not."""
+    missing, params = request.options.missing or "auto", request.params
+    is_never_filled = is_vector or params.follows_density or params.distance == "haversine"
+    if missing in ("skip", "error") or (missing == "auto" and is_never_filled):
+        return "none"
+    return missing
+
+
+def _limited(wishes: Wishes, request: Request, scale: Scale) -> Wishes:
+    """A start or a length is given for certain features, which others must not join unasked."""
+    params, unless = request.params, "used only if named in --columns"
+    is_fixed = has_start(request) or params.distance == "haversine"
+    is_fixed |= params.measures_lengths and params.keeps_units
+    # By density, each value of a category or a boolean would be a cluster.
+    takes_categories = scale == "auto" and not (
+        wishes.encoded or is_fixed or params.follows_density
     )
-    return planned, features.left_out
+    return replace(
+        wishes,
+        no_categories=None if takes_categories else f"a category, here {unless} or --one-hot",
+        no_booleans=f"a boolean, here {unless}" if is_fixed or params.follows_density else None,
+        no_amounts=f"amounts, here {unless}" if is_fixed else None,
+    )
 
 
-def find_columns(names: list[str] | None, data: Input, flag: str) -> list[str]:
-    return list(dict.fromkeys(find_column(name, data, flag) for name in names or []))
-
-
-def fill_of(missing: str | None) -> Any:
-    return "none" if missing in (None, "skip", "error") else missing
-
-
-def _check_positions(request: Request, columns: list[str]) -> None:
-    """Go by the columns' names, which the estimator never sees: swapped values look fine."""
-    options, params = request.options, request.params
-    metric = params.distance if "metric" in request.given else None
-    if metric == "haversine" and (options.scale not in (None, "none") or options.log):
-        raise InputError("Haversine takes plain degrees. Leave out --scale and --log.")
-    if columns and (metric or params.measures_lengths):
-        check_names(metric, columns + (options.oneHot or []))
+def _require_features(flag: str, names: list[str], features: list[str], what: str) -> None:
+    for name in names:
+        if name not in features:
+            raise InputError(f'{flag} names "{name}", which is not {what}. Remove it.')

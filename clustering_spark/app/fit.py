@@ -4,11 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from clustering_spark import algorithms
 from clustering_spark.app import refit
-from clustering_spark.app.features import plan_features
+from clustering_spark.app.features import prepare_features
 from clustering_spark.app.job import Job, open_job
 from clustering_spark.app.label import (
     check_loss,
@@ -17,7 +16,6 @@ from clustering_spark.app.label import (
     label_and_write,
     replay,
     show_clusters,
-    source_columns,
 )
 from clustering_spark.app.options import Request
 from clustering_spark.app.report import explain
@@ -31,10 +29,9 @@ from clustering_spark.engine.progress import report
 from clustering_spark.explain.subject import Subject
 from clustering_spark.explain.tally import Tally
 from clustering_spark.io.reading import Input
-from clustering_spark.prepare.columns import find_column
-from clustering_spark.prepare.estimator import Preprocessor, PreprocessorModel
-from clustering_spark.prepare.params import PreprocessOptions
-from clustering_spark.prepare.sql import Source
+from clustering_spark.prepare.columns import find_column, require_numbers
+from clustering_spark.prepare.estimator import PreprocessorModel
+from clustering_spark.prepare.sql import SparkSource
 from clustering_spark.stages.summary import Summary
 
 # Above this many numbers the centres are in model/ alone.
@@ -50,26 +47,30 @@ def _fit(job: Job) -> None:
     folder = claim_with_start(job)
     if earlier := SavedModel.load(folder) if folder else None:
         job.request = refit.inherit(job.request, earlier)
-    options, algorithm = job.request.options, algorithms.known()[job.request.command.name]
+    options = job.request.options
     left_out: dict[str, str] = {}
+    counted: dict[str, int] = {}
     if earlier:
         data, prepare = replay(job, earlier)
         weight = _weight_column(job, data)
-        refit.check_preparation(job, data, prepare, weight)
-        check_missing(data, prepare.options, options.missing)
+        refit.check_preparation(job, data, prepare.options)
+        check_missing(data, prepare.recipe, options.missing)
+        source = SparkSource(_weighted(data, weight))
         start = earlier.model._fitted.as_start()
     else:
         data = job.read()
         weight = _weight_column(job, data)
-        planned, left_out = plan_features(job, data, weight)
-        check_missing(data, planned, options.missing)
-        report("Preparing the features")
-        prepare = Preprocessor(**vars(planned)).fit(_weighted(data, weight))
-        is_vector = Source(data.df, planned).is_vector
-        start = given_start(algorithm, job.request.params, prepare, is_vector)
+        source = SparkSource(_weighted(data, weight))
+        recipe, chosen = prepare_features(job, data, source, weight)
+        prepare, left_out, counted = (
+            PreprocessorModel.of(recipe),
+            chosen.left_out,
+            chosen.counted_gaps(),
+        )
+        start = given_start(job.request, prepare, chosen.is_vector)
 
     with resumable(job, prepare, start):
-        rows = prepare.transform(_weighted(data, weight))
+        rows = source.prepared(prepare.recipe).data
         model = _estimator(job, prepare, weight, start).fit(rows)
     job.cleanup.callback(model.unpersist)
     if model.summary.choice:
@@ -77,9 +78,9 @@ def _fit(job: Job) -> None:
     job.warn(*model.summary.warnings)
 
     k = model.summary.k
-    labelled = label_and_write(job, data, prepare, model, k, source_columns(prepare.options))
+    labelled = label_and_write(job, data, prepare, model, k, prepare.options.columns, counted)
     counts = labelled.tally
-    if options.missing is None:
+    if options.missing in (None, "auto"):
         check_loss(counts.missing, counts.skipped, counts.rows)
     # By its place, since a column that has the name of an added one was renamed.
     weight = weight and labelled.rows.columns[data.df.columns.index(weight)]
@@ -101,6 +102,7 @@ def _fit(job: Job) -> None:
     saved = SavedModel(prepare, model, options.missing, counts.profile(), data.settled)
     saved.save(job.folder.staged / "model")
     settled = {"scale": prepare.getScale(), "handleInvalid": model.getHandleInvalid()}
+    settled["missing"] = options.missing or (None if earlier else "auto")
     job.publish(summary, **settled, **({"k": k} if start else {}))
     show_clusters(job, counts, k, "description", descriptions)
 
@@ -109,6 +111,7 @@ def _weight_column(job: Job, data: Input) -> str | None:
     if not job.request.params.weightCol:
         return None
     name = find_column(job.request.params.weightCol, data, "--weight-col")
+    require_numbers(data, {name: None})
     if lacking := data.columns[name].missing:
         job.warn(f'{lacking:,} rows have no weight in "{name}", and take no part in the fit.')
     return name
@@ -118,8 +121,7 @@ def _weighted(data: Input, weight: str | None) -> DataFrame:
     """The rows to fit, in which a weight that --na marks as missing is null."""
     if weight is None:
         return data.df
-    source = Source(data.df, PreprocessOptions(inputCols=[weight], missingNumbers=data.markers))
-    return source.with_column(weight, F.expr(source.number(weight)))
+    return data.df.withColumn(weight, SparkSource(data.df).number(weight, data.markers))
 
 
 def _estimator(

@@ -1,26 +1,34 @@
 """What a fit and `predict` both do with a model: label the rows, write them, and count them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
 from clustering_spark.app.job import Job
 from clustering_spark.app.saved import SavedModel
 from clustering_spark.app.tally import count_missing, tally
 from clustering_spark.engine.files import literal
 from clustering_spark.engine.progress import report
+from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
 from clustering_spark.explain.tally import Tally
 from clustering_spark.io.assignments import as_list, make_room, write_rows
 from clustering_spark.io.reading import Input
 from clustering_spark.prepare.columns import match_columns
 from clustering_spark.prepare.estimator import PreprocessorModel
-from clustering_spark.prepare.params import PreprocessOptions
-from clustering_spark.prepare.sql import Source
+from clustering_spark.prepare.recipe import Recipe
+from clustering_spark.prepare.sql import SparkSource
 
 _SHOWN_CLUSTERS = 30
 _SHOWN_COLUMNS = 12
+# A measure of how well a row fits, had the row stayed so much farther out in standard deviations.
+_WITH_MOVE: dict[str | None, Callable[[Column, Column], Column]] = {
+    "mean_distance": F.hypot,
+    "mean_log_density": lambda log_density, moved: log_density - moved * moved / 2,
+}
 
 
 @dataclass(frozen=True)
@@ -30,10 +38,6 @@ class Assignments:
     # Makes the model's features of `rows`, in which a column may have been renamed.
     prepare: PreprocessorModel
     tally: Tally
-
-
-def source_columns(options: PreprocessOptions) -> list[str]:
-    return (options.inputCols or []) + (options.oneHotCols or [])
 
 
 def free_name(df: DataFrame, name: str) -> str:
@@ -47,7 +51,7 @@ def replay(job: Job, saved: SavedModel) -> tuple[Input, PreprocessorModel]:
     """Read the input as an earlier fit read its own, and find that fit's columns in it."""
     options = saved.prepare.options
     data = job.read(options.missingTexts, saved.reading, width=saved.model.numFeatures)
-    names = match_columns(data, options.inputCols or [], options.oneHotCols or [])
+    names = match_columns(data, saved.prepare.recipe)
     texts = list(dict.fromkeys([*(options.missingTexts or []), *job.request.options.markers]))
     prepare = saved.prepare.renamed(names).setParams(
         missingNumbers=data.markers, missingTexts=texts, outputCol=free_name(data.df, "features")
@@ -55,20 +59,20 @@ def replay(job: Job, saved: SavedModel) -> tuple[Input, PreprocessorModel]:
     return data, prepare
 
 
-def check_missing(data: Input, options: PreprocessOptions, policy: str | None) -> None:
+def check_missing(data: Input, recipe: Recipe, policy: str | None) -> None:
     """Refuse before the long work. Mostly the reader's counts show that no pass is needed."""
-    infos = [data.columns[name] for name in source_columns(options)]
+    infos = [data.columns[name] for name in recipe.options.columns]
     known = sum(info.missing for info in infos)
     if policy == "error":
         if known or any(info.kind not in ("whole", "number") for info in infos):
-            missing, incomplete = count_missing(Source(data.df, options))
+            missing, incomplete = count_missing(data.df, recipe)
             if incomplete:
                 raise InputError(
                     f"Values are missing in {data.name}: {_listed(missing)}. Correct them, or fit "
                     "with --missing skip, mean, median or zero."
                 )
-    elif policy is None and 2 * known > data.rows:
-        check_loss(*count_missing(Source(data.df, options)), data.rows)
+    elif policy in (None, "auto") and recipe.options.fill == "none" and 2 * known > data.rows:
+        check_loss(*count_missing(data.df, recipe), data.rows)
 
 
 def check_loss(missing: dict[str, int], skipped: int, rows: int) -> None:
@@ -88,15 +92,23 @@ def room_for(job: Job, df: DataFrame, added: list[str]) -> tuple[DataFrame, dict
 
 
 def label_and_write(
-    job: Job, data: Input, prepare: PreprocessorModel, model: Any, k: int, names: list[str]
+    job: Job,
+    data: Input,
+    prepare: PreprocessorModel,
+    model: Any,
+    k: int,
+    names: list[str],
+    counted: Mapping[str, int] | None = None,
 ) -> Assignments:
-    """Write assignments/. `names` are what the summary calls the columns of `prepare`."""
+    """Write assignments/. `names` are what the summary calls the columns of `prepare`.
+
+    `counted` has the gaps of the categories, if they are known.
+    """
     options, params = job.request.options, model.options
     rows, renamed = room_for(job, data.df, list(params.named_outputs()))
-    infos = [data.columns[name] for name in source_columns(prepare.options)]
+    infos = [data.columns[name] for name in prepare.options.columns]
     prepare = prepare.renamed(renamed)
-    features = prepare.getOutputCol()
-    rows = model.setFeaturesCol(features).transform(prepare.transform(rows)).drop(features)
+    rows = _labelled(rows, prepare.recipe, model)
     for name, output in params.named_outputs().items():
         if output.kind == "vector":
             rows = as_list(rows, name)
@@ -107,7 +119,9 @@ def label_and_write(
     if options.outputFormat == "parquet":
         rows = job.spark.read.schema(rows.schema).parquet(literal(target))
     report("Counting the clusters")
-    counts = tally(rows, prepare, dict(zip(names, infos, strict=True)), params, k)
+    counts = tally(
+        rows, prepare.recipe, dict(zip(names, infos, strict=True)), params, k, counted or {}
+    )
     if counts.rows != data.rows:
         raise InputError(
             f"The input changed while the job ran: it had {data.rows:,} rows, and then "
@@ -115,6 +129,20 @@ def label_and_write(
         )
     _tell_gaps(job, counts, prepare.getFill())
     return Assignments(rows, prepare, counts)
+
+
+def _labelled(rows: DataFrame, recipe: Recipe, model: Any) -> DataFrame:
+    """A row is labelled with its far values moved in, but it is no nearer to a cluster for that."""
+    features, moved = recipe.options.outputCol, free_name(rows, "moved_by")
+    outputs = model.options.named_outputs().items()
+    adjusted = {name: _WITH_MOVE[each.mean] for name, each in outputs if each.mean in _WITH_MOVE}
+    if not (recipe.bounded and model.options.distance == "euclidean"):
+        adjusted = {}
+    recipe = replace(recipe, options=replace(recipe.options, strayCol=moved if adjusted else None))
+    rows = model.setFeaturesCol(features).transform(SparkSource(rows).prepared(recipe).data)
+    for name, adjust in adjusted.items():
+        rows = rows.withColumn(name, adjust(column(name), column(moved)))
+    return rows.drop(features, moved)
 
 
 def count_facts(counts: Tally) -> dict[str, Any]:
@@ -149,12 +177,15 @@ def show_clusters(
 def _tell_gaps(job: Job, counts: Tally, fill: str) -> None:
     is_filled = fill != "none"
     if is_filled and any(counts.missing.values()):
-        by = "zero" if fill == "zero" else f"the fit's {fill}"
+        by = {"zero": "zero", "auto": "the fit's median, or its shares of a category"}.get(
+            fill, f"the fit's {fill}"
+        )
         job.warn(f"Missing values were taken as {by}: {_listed(counts.missing)}.")
     if counts.skipped:
         job.warn(
             f"Skipped {counts.skipped:,} of {counts.rows:,} rows, which have a null cluster. "
-            + _why_skipped({} if is_filled else counts.missing)
+            + ("They lack a coordinate, or over half of their features. " if fill == "auto" else "")
+            + _why_skipped(counts.missing if fill in ("none", "auto") else {})
         )
     if any(counts.unseen.values()):
         job.warn(f"Categories that the fit never saw match none: {_listed(counts.unseen)}.")

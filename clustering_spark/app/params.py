@@ -8,7 +8,7 @@ from clustering_spark.io.params import ReadOptions
 from clustering_spark.prepare.params import Scale
 from clustering_spark.stages.declare import option
 
-Missing = Literal["skip", "mean", "median", "zero", "error"]
+Missing = Literal["auto", "skip", "mean", "median", "zero", "error"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,18 +44,22 @@ class FitOptions(ReportOptions):
 
     scale: Scale | None = option(
         None,
-        "How to put the columns on one scale. By default standard, but none for a vector column, "
-        "a metric other than euclidean, a given eps or distance threshold, and mixtures other "
-        "than spherical.",
+        "How to put the columns on one scale. By default auto, which tames skew and stray values "
+        "and adds categories; but none for a vector column, a metric other than euclidean, a given "
+        "eps or distance threshold, and a given start of a mixture other than spherical.",
     )
     missing: Missing | None = option(
         None,
-        "What to do about a missing value. By default the row is skipped: left out of the fit and "
-        "written with a null cluster, unless that loses over half of the rows.",
+        "What to do about a missing value. By default auto: a row with at least half of its "
+        "features is clustered, but coordinates, vectors and the features of density jobs are "
+        "never filled. A skipped row is written with a null cluster.",
     )
     log: list[str] | None = option(None, "Skewed features to replace by sign(x)·log(1 + |x|).")
     oneHot: list[str] | None = option(
-        None, "Text or code columns to use as features, with one that is 0 or 1 for each value."
+        None, "Columns of text or codes to use as categories, with a feature for each value."
+    )
+    columnWeight: list[str] | None = option(
+        None, "NAME=2 makes a column count twice as much in distances. May be repeated."
     )
 
 

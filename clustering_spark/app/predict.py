@@ -10,7 +10,6 @@ from clustering_spark.app.label import (
     label_and_write,
     replay,
     show_clusters,
-    source_columns,
 )
 from clustering_spark.app.options import Request
 from clustering_spark.app.saved import SavedModel, find_model, holds_segments
@@ -37,8 +36,8 @@ def run(request: Request, session: Session, terminal: Terminal) -> None:
 
         data, prepare = replay(job, saved)
         if saved.missing == "error":
-            check_missing(data, prepare.options, "error")
-        names = source_columns(saved.prepare.options)
+            check_missing(data, prepare.recipe, "error")
+        names = saved.prepare.options.columns
         labelled = label_and_write(job, data, prepare, model, k, names)
         counts = labelled.tally
         subject = Subject(labelled.rows, model, prepare.featureNames(), labelled.prepare)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from clustering_spark.app.features import fill_of, find_columns
+from clustering_spark.app.features import column_weights, fill_of
 from clustering_spark.app.job import Job
-from clustering_spark.app.label import Assignments, source_columns
+from clustering_spark.app.label import Assignments
 from clustering_spark.app.options import Request
 from clustering_spark.app.saved import SavedModel
 from clustering_spark.engine.progress import report
@@ -13,8 +13,9 @@ from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
 from clustering_spark.explain import drift
 from clustering_spark.io.reading import Input
-from clustering_spark.prepare.columns import choose_features
-from clustering_spark.prepare.estimator import PreprocessorModel
+from clustering_spark.prepare.columns import find_columns
+from clustering_spark.prepare.params import PreprocessOptions, parse_weights
+from clustering_spark.prepare.sql import SparkSource
 
 _LISTED_FLOWS = 20
 
@@ -40,25 +41,35 @@ def inherit(request: Request, earlier: SavedModel) -> Request:
     return replace(request, options=options, params=replace(request.params, **kept))
 
 
-def check_preparation(
-    job: Job, data: Input, prepare: PreprocessorModel, weight: str | None
-) -> None:
+def check_preparation(job: Job, data: Input, before: PreprocessOptions) -> None:
     """Last month's flags may be given again, but others would put the centres in another space."""
-    options, before = job.request.options, prepare.options
-    if options.scale not in (None, before.scale):
+    options, is_vector = job.request.options, data.columns[before.columns[0]].kind == "vector"
+    if options.scale not in (None, before.scale, "auto" if is_vector else None):
         raise _differs("--scale", before.scale)
-    if fill_of(options.missing) != before.fill:
+    if options.missing and fill_of(job.request, is_vector) != before.fill:
         raise _differs("--missing", before.fill.replace("none", "skip"))
-    encoded = before.oneHotCols or []
-    named = [("--log", options.log, before.logCols), ("--one-hot", options.oneHot, encoded)]
-    if options.columns:
-        chosen = choose_features(data, options, weight=weight, encoded=encoded).columns
-        named.append(("--columns", chosen, before.inputCols))
-    for flag, names, kept in named:
-        if names and set(find_columns(names, data, flag)) != set(kept or []):
+    if options.columnWeight and column_weights(job.request, data) != parse_weights(
+        before.columnWeights
+    ):
+        raise _differs("--column-weight", ", ".join(before.columnWeights or []) or "none")
+    excluded = find_columns(options.exclude, data, "--exclude")
+    named = set(find_columns(options.columns, data, "--columns")) - set(excluded)
+    encoded = set(before.oneHotCols or [])
+    # A category may be named with either flag.
+    for flag, names, kept, others in (
+        ("--log", set(find_columns(options.log, data, "--log")), before.logCols, set()),
+        (
+            "--one-hot",
+            set(find_columns(options.oneHot, data, "--one-hot")),
+            before.oneHotCols,
+            named & encoded,
+        ),
+        ("--columns", named, before.columns, encoded),
+    ):
+        if names and names | others != set(kept or []):
             raise _differs(flag, ", ".join(kept or []) or "no column")
-    for name in find_columns(options.exclude, data, "--exclude"):
-        if name in source_columns(before):
+    for name in excluded:
+        if name in before.columns:
             raise _differs("--exclude", f'the feature "{name}"')
     job.note("Kept the columns, preprocessing and cluster ids of the run in --init-from.")
 
@@ -67,7 +78,7 @@ def compare(job: Job, earlier: SavedModel, labelled: Assignments, model: Any) ->
     """For the summary: the rows that the earlier model puts elsewhere, and the data's drift."""
     report("Comparing with the earlier model")
     features, cluster = labelled.prepare.getOutputCol(), model.getPredictionCol()
-    rows = labelled.prepare.transform(labelled.rows)
+    rows = SparkSource(labelled.rows).prepared(labelled.prepare.recipe).data
     rows = rows.select(column(features).alias("x"), column(cluster).alias("now"))
     before = earlier.model.setFeaturesCol("x").setPredictionCol("before")
     pairs = before.transform(rows).groupBy("before", "now").count().where("before != now")
@@ -78,7 +89,7 @@ def compare(job: Job, earlier: SavedModel, labelled: Assignments, model: Any) ->
     if earlier.profile is None:
         return {"moved": moved}
     # This month's file may spell the names otherwise.
-    names = dict(zip(source_columns(earlier.prepare.options), counts.missing, strict=True))
+    names = dict(zip(earlier.prepare.options.columns, counts.missing, strict=True))
     profile = earlier.profile | {
         key: {names[name]: value for name, value in earlier.profile[key].items()}
         for key in ("missing_rates", "column_stats")

@@ -22,7 +22,10 @@ SHARE_OF_TIME = 0.05
 # A fit that ends in a refusal leaves nothing behind, unless it took longer than this.
 _WORTH_KEEPING_SECONDS = 300
 # The job's own options that shape the model. The others change the rows, or only the output.
-_SHAPING = ("columns", "exclude", "scale", "missing", "log", "oneHot", "na", "where", "initFrom")
+_SHAPING = (
+    *("columns", "exclude", "scale", "missing", "log", "oneHot", "columnWeight"),
+    *("na", "where", "initFrom"),
+)
 _REMEDY = "Repeat that run's command, or leave out --resume to start again."
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pyspark.sql import DataFrame
 
@@ -12,8 +12,8 @@ from clustering_spark.engine.spark.columns import quoted
 from clustering_spark.explain.profile import SKIPPED, count_and_sum
 from clustering_spark.explain.tally import Tally
 from clustering_spark.io.reading import ColumnInfo
-from clustering_spark.prepare.estimator import PreprocessorModel
-from clustering_spark.prepare.sql import Source, text_literal
+from clustering_spark.prepare.recipe import Recipe
+from clustering_spark.prepare.sql import SparkSource
 from clustering_spark.stages.params import ClusterOptions
 
 # The clusters whose sizes are listed, and the columns whose mean and deviation are followed.
@@ -25,49 +25,61 @@ _GROUPS = MAX_LISTED + 3
 
 def tally(
     labelled: DataFrame,
-    prepare: PreprocessorModel,
+    recipe: Recipe,
     columns: dict[str, ColumnInfo],
     params: ClusterOptions,
     k: int,
+    counted: Mapping[str, int],
 ) -> Tally:
-    """`columns` are those of `prepare`, under the model's names. `params` name the added ones."""
-    source = Source(labelled, prepare.options)
-    here = dict(zip(columns, source.names + source.encoded, strict=True))
-    cluster = quoted(params.predictionCol)
-    # What reading has counted is not counted again: every sum costs time on every row.
-    numbers = {
-        name: info
-        for name, info in columns.items()
-        if info.values.count and here[name] in source.names
-    }
-    gaps = source.is_missing()
-    if source.is_vector and prepare.getFill() == "none" and params.distance != "cosine":
+    """`columns` are those of `recipe`, under the model's names. `params` name the added ones.
+
+    `counted` has the gaps of the categories, if the recipe was fitted on these very rows.
+    """
+    source, cluster = SparkSource(labelled), quoted(params.predictionCol)
+    names, count = list(columns), len(recipe.numbers)
+    # What has been counted is not counted again: every sum costs time on every row.
+    profiled = {name: columns[name].values for name in names[:count] if columns[name].values.count}
+    missing = {name: columns[name].missing for name in profiled} | dict(counted)
+    terms = {}
+    if not source.holds_vectors(recipe):
+        for at, (name, cell) in enumerate(zip(names, source.cells(recipe), strict=True)):
+            if name in missing:
+                continue
+            terms["missing", name] = f"{cell} is null"
+            if at >= count:
+                terms["unseen", name] = f"{cell} = {recipe.encodings[at - count].other}"
+            elif columns[name].kind == "text":
+                terms["sum", name], terms["squares", name] = str(cell), f"pow({cell}, 2)"
+    elif recipe.options.fill == "none" and params.distance != "cosine":
         # Nothing else leaves a row without a cluster, so the vectors need not be read.
-        gaps = dict.fromkeys(gaps, f"{cluster} is null")
-    known = dict(zip(list(columns)[len(source.names) :], prepare.categories, strict=True))
-    terms = {("missing", n): gaps[here[n]] for n in columns if n not in numbers}
-    for name, values in known.items():
-        listed = ", ".join(map(text_literal, values))
-        terms["unseen", name] = f"{source.category(here[name])} not in ({listed})"
+        terms["missing", names[0]] = f"{cluster} is null"
+    else:
+        labelled, terms["missing", names[0]] = source.lacks_value(recipe)
     for added, output in params.named_outputs().items():
         if output.mean:
             terms["closeness", output.mean] = quoted(added)
-    sizes, totals = _count_and_sum(source.df, cluster, terms.values())
+    sizes, totals = _count_and_sum(labelled, cluster, terms.values())
     sums: dict[str, dict[str, float]] = defaultdict(dict)
     for (kind, name), total in zip(terms, totals, strict=True):
         sums[kind][name] = total
 
     rows, skipped = sum(sizes), sizes[SKIPPED]
+    missing |= {name: int(total) for name, total in sums["missing"].items()}
+    stats = {name: (values.mean, values.deviation) for name, values in profiled.items()}
+    for name, total in sums["sum"].items():
+        if present := rows - missing[name]:
+            mean = total / present
+            stats[name] = mean, math.sqrt(max(0, sums["squares"][name] / present - mean * mean))
     return Tally(
         rows=rows,
         skipped=skipped,
         noise=sizes[NOISE],
         sizes=sizes[: min(k, MAX_LISTED)],
-        missing={n: int(sums["missing"].get(n, info.missing)) for n, info in columns.items()},
+        missing={name: missing[name] for name in names},
         unseen={name: int(count) for name, count in sums["unseen"].items()},
         column_stats={
-            name: {"mean": info.values.mean, "deviation": info.values.deviation}
-            for name, info in list(numbers.items())[:_MAX_FOLLOWED]
+            name: {"mean": mean, "deviation": deviation}
+            for name, (mean, deviation) in list(stats.items())[:_MAX_FOLLOWED]
         },
         closeness={
             key: total / (rows - skipped) if rows > skipped else math.nan
@@ -76,13 +88,16 @@ def tally(
     )
 
 
-def count_missing(source: Source) -> tuple[dict[str, int], int]:
+def count_missing(df: DataFrame, recipe: Recipe) -> tuple[dict[str, int], int]:
     """The rows that lack each column, and those that lack any."""
-    missing = source.is_missing()
-    lacks_any = f"array_max(array({', '.join(missing.values())}))"
-    _, totals = _count_and_sum(source.df, "0", [*missing.values(), lacks_any])
+    source = SparkSource(df)
+    if source.holds_vectors(recipe):
+        df, *lacks = source.lacks_value(recipe)
+    else:
+        lacks = [f"{cell} is null" for cell in source.cells(recipe)]
+    _, totals = _count_and_sum(df, "0", [*lacks, f"array_max(array({', '.join(lacks)}))"])
     *counts, incomplete = map(int, totals)
-    return dict(zip(missing, counts, strict=True)), incomplete
+    return dict(zip(recipe.options.columns, counts, strict=True)), incomplete
 
 
 def _count_and_sum(

@@ -1,6 +1,6 @@
 """Turn a column of features into checked arrays, without copying where possible."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from clustering_spark.core.metrics import undefined_rows
+from clustering_spark.core.packing import Packing
 from clustering_spark.core.rows import (
     Block,
     Features,
@@ -35,6 +36,7 @@ class Layout:
     metric: str = "euclidean"
     strict: bool = True  # Whether an invalid row is an error, or is only left out.
     keep_sparse: bool = False  # Even in a batch that is well filled.
+    packing: Packing | None = None  # If the rows are shorter than `dim` until they are expanded.
 
     def name(self, feature: int = 0) -> str:
         return self.names[feature if len(self.names) == self.dim else 0]
@@ -174,6 +176,11 @@ def _present(array: pa.Array) -> Mask:
 
 
 def _from_arrow(column: pa.Array, layout: Layout) -> Decoded:
+    if packing := layout.packing:
+        x, present = _from_arrow(
+            column, replace(layout, dim=layout.dim - packing.growth, packing=None)
+        )
+        return Decoded(packing.expand(x), present)
     present = _present(column)
     if not present.all():
         if layout.strict:

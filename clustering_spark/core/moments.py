@@ -26,8 +26,14 @@ class Moments:
             table[2:] = x[0]
             _dense_moments(frozen(x), frozen(w), weight, *table)
             return cls(weight, *table)
-        mean = (w @ x) / weight
-        scatter = np.maximum(w @ x.multiply(x) - weight * mean**2, 0)
+        mean, stored = (w @ x) / weight, np.repeat(w, np.diff(x.indptr))
+        squares, present = (
+            np.bincount(x.indices, terms, x.shape[1])
+            for terms in (stored * (x.data - mean[x.indices]) ** 2, stored)
+        )
+        # In a column that every row has, what is left of the weight is rounding.
+        has_zeros = np.bincount(x.indices, minlength=x.shape[1]) < x.shape[0]
+        scatter = squares + np.maximum(weight - present, 0) * has_zeros * mean**2
         low, high = (bound.toarray().ravel() for bound in (x.min(axis=0), x.max(axis=0)))
         return cls(weight, mean, scatter, low, high)
 

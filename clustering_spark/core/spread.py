@@ -5,66 +5,70 @@ another sample, and with it another model.
 """
 
 import math
-from collections.abc import Iterable, Iterator
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from clustering_spark.core.moments import Moments
 from clustering_spark.core.rows import Block, Floats, Ints, is_sparse
+from clustering_spark.core.statistics import merge_all
 
 
-class Grid(NamedTuple):
-    """A fixed-point format in which no sum can overflow. Integers add up in any order."""
+class FixedPoint(NamedTuple):
+    """A format in which no sum can overflow. Integers add up in any order."""
 
     origin: Floats
     span: Floats
-    ticks_per_weight: float
+    units_per_weight: float
 
     @classmethod
-    def covering(cls, low: Floats, high: Floats, weight: float) -> "Grid":
+    def covering(cls, rough: Moments) -> "FixedPoint":
         # Near the data, against cancellation; zero wherever a sparse column leaves zeros out.
-        origin = np.clip(0.0, low, high)
-        _, exponent = np.frexp(np.maximum(high - origin, origin - low))
-        return cls(origin, np.ldexp(1.0, exponent), 2.0 ** (61 - round(math.log2(weight))))
+        origin = np.clip(0.0, rough.low, rough.high)
+        _, exponent = np.frexp(np.maximum(rough.high - origin, origin - rough.low))
+        return cls(origin, np.ldexp(1.0, exponent), 2.0 ** (61 - round(math.log2(rough.weight))))
 
 
-class Ticks(NamedTuple):
-    """Sums of the weights, the weighted values (d) and the weighted squares (d) on a grid."""
+class FixedPointSum(NamedTuple):
+    """Sums of the weights, the weighted values (d) and the weighted squares (d)."""
 
     weight: int
     first: Ints
     second: Ints
 
-    def merge(self, other: "Ticks") -> "Ticks":
-        return Ticks(
+    @classmethod
+    def of(cls, block: Block, form: FixedPoint) -> "FixedPointSum":
+        x, w = block.x, block.w * form.units_per_weight
+        sums = np.zeros((2, x.shape[1]), np.int64)
+        if is_sparse(x):
+            z = (x.data - form.origin[x.indices]) / form.span[x.indices]
+            weighted = z * np.repeat(w, np.diff(x.indptr))
+            for total, terms in zip(sums, (weighted, weighted * z), strict=True):
+                np.add.at(total, x.indices, _whole(terms))
+        else:
+            z = (x - form.origin) / form.span
+            weighted = z * w[:, None]
+            sums[:] = _whole(weighted).sum(axis=0), _whole(weighted * z).sum(axis=0)
+        return cls(int(_whole(w).sum()), sums[0], sums[1])
+
+    def merge(self, other: "FixedPointSum") -> "FixedPointSum":
+        return FixedPointSum(
             self.weight + other.weight, self.first + other.first, self.second + other.second
         )
 
-    def mean_and_deviation(self, grid: Grid) -> tuple[Floats, Floats]:
-        mean = self.first / self.weight
-        variance = np.maximum(self.second / self.weight - mean**2, 0)
-        return grid.origin + grid.span * mean, grid.span * np.sqrt(variance)
+
+def exact_moments(rough: Moments, map_reduce: Callable[..., FixedPointSum]) -> Moments:
+    """The `rough` moments of some rows without their rounding, by one pass. The weight is 1."""
+    form = FixedPoint.covering(rough)
+    sums = map_reduce(_add_up, form)
+    mean = sums.first / sums.weight
+    variance = np.maximum(sums.second / sums.weight - mean**2, 0) * form.span**2
+    return Moments(1.0, form.origin + form.span * mean, variance, rough.low, rough.high)
 
 
-def count_ticks(blocks: Iterable[Block], grid: Grid) -> Ticks:
-    zeros = np.zeros(len(grid.span), np.int64)
-    return reduce(Ticks.merge, (_ticks(block, grid) for block in blocks), Ticks(0, zeros, zeros))
-
-
-def _ticks(block: Block, grid: Grid) -> Ticks:
-    x, w = block.x, block.w * grid.ticks_per_weight
-    sums = np.zeros((2, x.shape[1]), np.int64)
-    if is_sparse(x):
-        z = (x.data - grid.origin[x.indices]) / grid.span[x.indices]
-        weighted = z * np.repeat(w, np.diff(x.indptr))
-        for total, terms in zip(sums, (weighted, weighted * z), strict=True):
-            np.add.at(total, x.indices, _whole(terms))
-    else:
-        z = (x - grid.origin) / grid.span
-        weighted = z * w[:, None]
-        sums[:] = _whole(weighted).sum(axis=0), _whole(weighted * z).sum(axis=0)
-    return Ticks(int(_whole(w).sum()), sums[0], sums[1])
+def _add_up(blocks: Iterable[Block], form: FixedPoint) -> FixedPointSum | None:
+    return merge_all(FixedPointSum.of(block, form) for block in blocks)
 
 
 def _whole(values: Floats) -> Ints:

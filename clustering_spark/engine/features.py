@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from clustering_spark.errors import InputError
 
+# What a column of the input holds.
+Kind = Literal["whole", "number", "boolean", "vector", "text", "date", "other"]
 OutputKind = Literal["int", "double", "boolean", "vector"]
 
 

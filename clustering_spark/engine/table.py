@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 from clustering_spark.core.decode import Layout
+from clustering_spark.core.packing import Packing
 from clustering_spark.core.rows import Features
 from clustering_spark.core.survey import SurveyPlan
 from clustering_spark.engine.features import FeatureSpec, Labelling
@@ -67,8 +68,8 @@ class Table(ABC):
         """`first` holds numbers, and `second` anything."""
 
 
-def layout_of(spec: FeatureSpec, dim: int) -> Layout:
-    return Layout(spec.names, dim, spec.metric, spec.strict)
+def layout_of(spec: FeatureSpec, dim: int, packing: Packing | None = None) -> Layout:
+    return Layout(spec.names, dim, spec.metric, spec.strict, packing=packing)
 
 
 @contextmanager

@@ -37,9 +37,12 @@ class Findings:
     def of(cls, subject: Subject, counts: Tally) -> "Findings":
         diagnostics = Diagnostics.of(subject.model)
         k, profile = diagnostics.k, gather(subject, counts, diagnostics.sample_rows)
-        sample = Drawn.of(profile.reservoir.sample(), k + 2, subject.to_model)
-        groups, spaced = Groups(subject, profile, sample), sample
-        if not diagnostics.follows_units and not groups.are_terms:
+        packed = profile.reservoir.sample()
+        drawn = replace(packed, x=replace(subject.packing, trailing=1).expand(packed.x))
+        groups = Groups(subject, profile, Drawn.of(drawn, k + 2, subject.to_model))
+        spaced = sample = groups.sample
+        is_level = subject.prepare and subject.prepare.getScale() == "auto"
+        if not (diagnostics.follows_units or groups.are_terms or is_level):
             deviations = np.sqrt(Moments.of(sample.block).variance)
             spaced = replace(sample, x=sample.x / np.where(deviations > 0, deviations, 1))
         scores = score(spaced, k, subject.metric, diagnostics.rng)
@@ -74,7 +77,8 @@ class Findings:
         if (
             subject.metric != "euclidean"
             or not self.diagnostics.follows_units
-            or scale == "standard"
+            or scale in ("standard", "auto")
+            or (subject.prepare and subject.prepare.getColumnWeights())
         ):
             return []
         variances = Moments.of(self.sample.block).variance
@@ -90,5 +94,5 @@ class Findings:
         return [
             f'"{self.groups.name(top)}" dominates the distances: in these units it makes up '
             f"{amount} of the variance, so the other features count for little. If they are in "
-            "other units, give --scale standard."
+            "other units, give --scale auto."
         ]

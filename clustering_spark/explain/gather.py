@@ -19,9 +19,13 @@ def gather(subject: Subject, counts: Tally, sample_rows: int) -> Profile:
     group = F.coalesce(column(options.predictionCol), F.lit(SKIPPED))
     frame = rows.select(values.alias("x"), group.alias("id"), subject.weights().alias("w"))
     dim, importance = fitted.num_features, _importance(counts, fitted.k)
-    plan = ProfilePlan(dim, importance, sample_rows, options.seed, subject.metric == "haversine")
+    plan = ProfilePlan(
+        dim, importance, sample_rows, options.seed, subject.metric == "haversine", subject.packing
+    )
     may_be_sparse = dim > ALWAYS_DENSE_WIDTH and frame.schema["x"].dataType.typeName() == "struct"
-    bytes_a_row = measure(frame.select("x"))[1] if may_be_sparse else 8 * dim
+    bytes_a_row = (
+        measure(frame.select("x"))[1] if may_be_sparse else 8 * (dim - plan.packing.growth)
+    )
     sums_bytes = 0 if may_be_sparse else 8 * dim * len(importance)
     profile = reduce_batches(frame, profile_batch, plan, bytes_a_row, sums_bytes)
     assert profile

@@ -1,4 +1,4 @@
-"""The exact figures of each group of rows, and the few words that say what sets it apart."""
+"""The exact figures of each group of rows, and the features that set it apart."""
 
 import math
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ from clustering_spark.core.rows import Block, Floats, Ints, dense, is_sparse
 from clustering_spark.explain.drawn import Drawn
 from clustering_spark.explain.profile import SKIPPED, Profile
 from clustering_spark.explain.subject import Subject
+from clustering_spark.explain.view import FeatureView
+from clustering_spark.explain.wording import Wording
 
 TRAITS = 4
-_NAME_LENGTH = 60
+NAME_LENGTH = 60
 _BAND_CELLS = 1 << 20
-# In deviations from the mean of all rows.
-_NOTABLE, _EXTREME = 0.3, 1.8
 
 
 class Groups:
@@ -24,21 +24,23 @@ class Groups:
 
     def __init__(self, subject: Subject, profile: Profile, sample: Drawn) -> None:
         self._subject, self._profile = subject, profile
-        self.names = subject.feature_names()
+        self.recorded_names = subject.feature_names()
         self.sizes = profile.rows.astype(np.int64)
         self.k = len(self.sizes) - 2
         self.places = profile.places.table() if profile.places else None
         self.are_terms = subject.are_terms or is_sparse(sample.values)
-        self._first_indicator = len(self.names) - subject.indicators()
+        self._view = view = FeatureView(subject.recipe, self.recorded_names, sample, self.k + 2)
+        self.names, self.is_share, self.sample = view.names, view.is_share, view.sample
+        self.has_strays = bool(len(view.with_strays))
 
         counted = np.delete(np.arange(self.k + 2), SKIPPED)
         self._weights = np.zeros(self.k + 2)
         self._weights[counted] = profile.weights[counted] / profile.weights[counted].sum()
         sums, absent = (np.ones(len(counted)) @ x[counted] for x in (profile.sums, profile.absent))
-        self.overall = _ratio(sums, profile.weights[counted].sum(), absent)
-        self._within, self.deviations = self._spreads(sample)
+        self.overall = view.overall(_ratio(sums, profile.weights[counted].sum(), absent))
+        self._within, self.deviations = self._spreads(self.sample)
         # (groups, TRAITS): the features that set each group apart, the most telling first.
-        self.traits = np.vstack([self._strongest(self.gaps(ids)) for ids in self.bands()])
+        self.traits = np.vstack([self._strongest(ids) for ids in self.bands()])
 
     def bands(self) -> Iterator[Ints]:
         """All groups, a few at a time: the means of wide sparse rows are not dense at once."""
@@ -46,6 +48,10 @@ class Groups:
         return (np.arange(at, min(at + step, self.k + 2)) for at in range(0, self.k + 2, step))
 
     def means(self, ids: Ints) -> Floats:
+        """(n, d): the `recorded_means` as the page shows them."""
+        return self._view.means(ids, self.recorded_means(ids))
+
+    def recorded_means(self, ids: Ints) -> Floats:
         """(n, d): weighted means of the values that are there, and NaN where none is."""
         sums, absent = self._profile.sums[ids], self._profile.absent[ids]
         weights = self._profile.weights[ids, None]
@@ -55,7 +61,7 @@ class Groups:
         """(n, d): how many deviations each mean lies above that of all rows."""
         gaps = (self.means(ids) - self.overall) / self.deviations
         gaps[np.isnan(gaps)] = 0
-        return gaps
+        return self._view.gaps(ids, gaps)
 
     def telling(self, ids: Ints, count: int) -> Ints:
         """Up to `count` features in the input's order: each group's first trait, and so on."""
@@ -66,14 +72,18 @@ class Groups:
             ranked = np.append(ranked, np.argsort(-np.abs(self.gaps(ids)).sum(axis=0))[:count])
         return np.sort(ranked[np.sort(np.unique(ranked, return_index=True)[1])][:count])
 
+    def shown(self, ids: Ints, count: int) -> Ints:
+        """The `telling` features, less those that are pooled into another."""
+        return np.setdiff1d(self.telling(ids, count), self._view.pooled_away)
+
     def name(self, feature: int) -> str:
-        return shortened(self.names[feature], _NAME_LENGTH)
+        return shortened(self.names[feature], NAME_LENGTH)
 
     def show(self, feature: int, value: float, is_mean: bool = True) -> str:
         """A value with as many digits as the feature's spread within clusters calls for."""
         if not math.isfinite(value):
             return "–"
-        if feature >= self._first_indicator:
+        if self.is_share[feature]:
             return f"{value:.0%}" if is_mean else ("yes" if value else "no")
         if self.are_terms:
             return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.2g}"
@@ -86,52 +96,19 @@ class Groups:
 
     @cached_property
     def descriptions(self) -> list[str]:
-        found = []
-        for ids in self.bands():
-            features = self.traits[ids]
-            means = np.take_along_axis(self.means(ids), features, axis=1)
-            gaps = np.nan_to_num((means - self.overall[features]) / self.deviations[features])
-            rows = zip(ids.tolist(), features.tolist(), means.tolist(), gaps.tolist(), strict=True)
-            found += [self._describe(*row) for row in rows]
         given = self._subject.descriptions or []
-        return [*given, *found[len(given) :]]
+        words = [""] * (self.k + 2) if self.places else Wording(self).descriptions()
+        return [*given, *map(self._describe, range(len(given), self.k + 2), words[len(given) :])]
 
-    def _describe(
-        self, group: int, features: list[int], means: list[float], gaps: list[float]
-    ) -> str:
+    def _describe(self, group: int, words: str) -> str:
         if not self._profile.weights[group]:
             return "no weight" if self.sizes[group] else "empty"
-        if self.places and group >= self.k:
+        if not self.places:
+            return words
+        if group >= self.k:
             return "outside every cluster"
-        if self.places:
-            lat, lon, km = (
-                self.places[n][group] for n in ("center_lat", "center_lon", "radius_km")
-            )
-            return f"within {length(km)} of {position(lat, lon)}"
-        least = gaps[0] / 4 if self.are_terms else max(_NOTABLE, abs(gaps[0]) / 3)
-        traits = zip(features, means, gaps, strict=True)
-        if self.are_terms:
-            words = [self.name(feature) for feature, _, gap in traits if gap > max(least, 1e-9)]
-        else:
-            notable = [trait for trait in traits if abs(trait[2]) >= least]
-            # That a column mostly holds one value says that it seldom holds the others.
-            held = {self._encoded(f) for f, mean, gap in notable if gap > 0 and mean > 0.5} - {None}
-            kept = [t for t in notable if t[2] > 0 or self._encoded(t[0]) not in held]
-            words = [self._phrase(*trait) for trait in kept[:3]]
-        return ", ".join(words) or "close to the average"
-
-    def _encoded(self, feature: int) -> str | None:
-        """The column of which a feature is a category, if it is one."""
-        return self.names[feature].partition("=")[0] if feature >= self._first_indicator else None
-
-    def _phrase(self, feature: int, mean: float, gap: float) -> str:
-        if feature >= self._first_indicator:
-            if mean in (0, 1):
-                return f"{'always' if mean else 'never'} {self.name(feature)}"
-            word = "often" if gap > 0 else "seldom"
-        else:
-            word = "very " * (abs(gap) >= _EXTREME) + ("high" if gap > 0 else "low")
-        return f"{word} {self.name(feature)} ({self.show(feature, mean)})"
+        lat, lon, km = (self.places[n][group] for n in ("center_lat", "center_lon", "radius_km"))
+        return f"within {length(km)} of {position(lat, lon)}"
 
     def _spreads(self, sample: Drawn) -> tuple[Floats, Floats]:
         """Each feature's deviation within clusters, from the sample, and over all rows."""
@@ -152,9 +129,18 @@ class Groups:
         usual = np.where(np.isinf(total), 1e20 * rounding + (rounding == 0), total)
         return np.sqrt(np.where(within > rounding, within, usual)), np.sqrt(total)
 
-    def _strongest(self, gaps: Floats) -> Ints:
+    def _strongest(self, ids: Ints) -> Ints:
+        gaps = self.gaps(ids)
         weakness = -gaps if self.are_terms else -np.abs(gaps)
-        count = min(TRAITS, gaps.shape[1])
+        # One value speaks for a category: that whose share differs most, and rather a gain.
+        means = self.means(ids) if self._view.categories else gaps
+        for span in self._view.categories:
+            shifts = np.nan_to_num(means[:, span] - self.overall[span])
+            best = (np.abs(shifts) * np.where(shifts > 0, 1.5, 1)).round(9).argmax(axis=1)
+            weakness[:, span][np.arange(shifts.shape[1]) != best[:, None]] = np.inf
+        count = min(
+            TRAITS, len(self.names) - sum(s.stop - s.start - 1 for s in self._view.categories)
+        )
         some = np.sort(np.argpartition(weakness, count - 1, axis=1)[:, :count])
         order = np.argsort(np.take_along_axis(weakness, some, axis=1).round(9), kind="stable")
         return np.take_along_axis(some, order, axis=1)

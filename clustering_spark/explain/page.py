@@ -6,19 +6,22 @@ from importlib import resources
 from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from clustering_spark import __version__
 from clustering_spark.explain.findings import Findings
-from clustering_spark.explain.groups import shortened
+from clustering_spark.explain.groups import NAME_LENGTH, shortened
 from clustering_spark.explain.picture import pictures
 from clustering_spark.explain.portraits import Portraits
 from clustering_spark.explain.verdicts import verdicts
+from clustering_spark.prepare.recipe import Recipe
 
 _LISTED_FEATURES = 40
 _FIGURE = re.compile(r"(\([-+.,%e\d]+\))")
 _SCALES = {
     "none": "None: distances are in the features' own units",
+    "auto": "Standardised, with skew and stray values tamed; categories on the same footing",
     "standard": "Each feature divided by its standard deviation",
     "robust": "Each feature divided by its interquartile range",
 }
@@ -60,19 +63,15 @@ def render(
 
 def _details(found: Findings) -> dict[str, str]:
     groups, subject = found.groups, found.subject
-    count = len(groups.names)
-    names = ", ".join(map(groups.name, range(min(count, _LISTED_FEATURES))))
-    details = {
-        "Features": names + f" and {count - _LISTED_FEATURES:,} more" * (count > _LISTED_FEATURES)
-    }
+    recipe = subject.recipe
+    numbers = groups.names[: len(groups.names) - (recipe.indicators if recipe else 0)]
+    lists = {"Features": numbers, "Categories": recipe.encoded if recipe else []}
+    details = {label: _listed(names) for label, names in lists.items() if names}
     details |= found.diagnostics.details()
-    if subject.prepare:
-        options = subject.prepare.options
-        details["Scaling"] = _SCALES[options.scale]
-        if options.logCols:
-            details["On a log scale"] = shortened(", ".join(options.logCols), 1000)
-        if options.fill != "none":
-            details["Missing values"] = f"Taken as {options.fill} in the fit; not in the means here"
+    if recipe:
+        details |= _preparation(recipe)
+    if groups.has_strays:
+        details["Stray values"] = "Moved in to the other values, for the means on this page"
     if found.spaced is not found.sample:
         details["Scores and picture"] = "Of standardised features, as the model ignores units"
     if subject.model.options.weightCol:
@@ -89,6 +88,29 @@ def _details(found: Findings) -> dict[str, str]:
         "" if found.sample.is_complete else sampled
     )
     return details
+
+
+def _preparation(recipe: Recipe) -> dict[str, str]:
+    options, learnt = recipe.options, recipe.learnt
+    knees = np.broadcast_to(learnt.knees, len(recipe.numbers))
+    factors = zip(options.columns, learnt.factors, strict=False)
+    lists = {
+        "On a log scale": options.logCols or [],
+        "Compressed for skew": [n for n, knee in zip(recipe.numbers, knees, strict=True) if knee],
+        "Column weights": [f"{name} × {factor:g}" for name, factor in factors if factor != 1],
+    }
+    details = {"Scaling": _SCALES[options.scale]}
+    details |= {label: _listed(names) for label, names in lists.items() if names}
+    if options.fill != "none":
+        taken = "the median or the shares" if options.fill == "auto" else options.fill
+        details["Missing values"] = f"Taken as {taken} in the fit; not in the means here"
+    return details
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _LISTED_FEATURES
+    shown = ", ".join(shortened(name, NAME_LENGTH) for name in names[:_LISTED_FEATURES])
+    return shown + f" and {rest:,} more" * (rest > 0)
 
 
 def _number(value: float) -> str:

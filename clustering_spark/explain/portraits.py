@@ -54,7 +54,7 @@ class Portraits:
         ids = np.array([g for g in [*self._featured, *self._aside] if self._is_shown(g)], int)
         if groups.places or not len(ids):
             return None
-        features = groups.telling(ids, _COMPARED_FEATURES)
+        features = groups.shown(ids, _COMPARED_FEATURES)
         means, gaps = groups.means(ids)[:, features], groups.gaps(ids)[:, features]
         scale = (np.abs(gaps).max() or 1.0) if groups.are_terms else 2.0
         shades = np.rint(5 * np.clip(gaps / scale, -1, 1)).astype(int)
@@ -75,7 +75,7 @@ class Portraits:
         if not self._show_rows or not len(self._featured):
             return None
         groups, each = self._groups, 3 if len(self._featured) <= 6 else 2
-        features = groups.telling(self._featured, _ROW_FEATURES).tolist()
+        features = groups.shown(self._featured, _ROW_FEATURES).tolist()
         clusters = []
         for cluster in self._featured.tolist():
             members = self._members(cluster)

@@ -13,7 +13,8 @@ from scipy import sparse
 from clustering_spark.core.decode import Layout, decode_features, numbers
 from clustering_spark.core.groups import sum_by_label, total_by_label
 from clustering_spark.core.hashing import Hashes, row_hashes, uniform
-from clustering_spark.core.rows import Block, Features, Floats, Ints, is_sparse, with_column
+from clustering_spark.core.packing import Packing
+from clustering_spark.core.rows import Block, Features, Floats, Ints, dense, is_sparse, with_column
 from clustering_spark.core.sample import Reservoir
 from clustering_spark.core.statistics import NamedSums
 from clustering_spark.explain.places import Places
@@ -30,6 +31,7 @@ class ProfilePlan:
     capacity: int
     seed: int
     on_earth: bool
+    packing: Packing = Packing((), ())  # The sample's rows stay packed.
 
 
 @dataclass
@@ -48,8 +50,7 @@ class Profile:
         is_skipped = groups == count + SKIPPED
         # A skipped row may lack its weight too.
         w = np.where(is_skipped, 1.0, np.where(rows.w > 0, rows.w, 0.0))
-        known, lacking = _split_missing(rows.x)
-        sums, absent = (sum_by_label(x, w, groups, count) for x in (known, lacking))
+        sums, absent = _totals(Block(rows.x, w), groups, count, plan.packing)
         reservoir = Reservoir(plan.capacity, max_bytes=_SAMPLE_BYTES, least=_FEWEST_ROWS)
         marked = with_column(rows.x, groups)
         tickets = _tickets(row_hashes(marked))
@@ -72,7 +73,7 @@ class Profile:
 
 def profile_batch(plan: ProfilePlan, batch: pa.RecordBatch) -> Profile:
     """From values, groups and weights."""
-    layout = Layout(("features",), plan.dim, strict=False, keep_sparse=True)
+    layout = Layout(("features",), plan.dim - plan.packing.growth, strict=False, keep_sparse=True)
     x, present = decode_features(batch.column(0), layout, trusted=True)
     ids, w = (numbers(batch.column(at))[present] for at in (1, 2))
     return Profile.of(Block(x, w), ids.astype(np.int64) % len(plan.importance), plan)
@@ -83,6 +84,21 @@ def count_and_sum(groups: int, batch: pa.RecordBatch) -> NamedSums:
     ids, *terms = map(numbers, batch.columns)
     rows = np.bincount(ids.astype(np.int64) % groups, minlength=groups)
     return NamedSums(rows=rows, sums=np.array([term.sum() for term in terms]))
+
+
+def _totals(rows: Block, groups: Ints, count: int, packing: Packing) -> tuple[Features, Features]:
+    """By group: the sums of the features, and the weight of the rows that lack each."""
+    first = rows.x.shape[1] - len(packing.gaps)
+    known, lacking = _split_missing(rows.x[:, :first] if packing.gaps else rows.x)
+    sums, absent = ([sum_by_label(x, rows.w, groups, count)] for x in (known, lacking))
+    if not packing.gaps:
+        return sums[0], absent[0]
+    for codes, size in zip(rows.x[:, first:].T, map(len, packing.gaps), strict=True):
+        cells = groups * (size + 2) + codes.astype(np.intp)
+        table = np.bincount(cells, rows.w, count * (size + 2)).reshape(count, size + 2)
+        sums.append(table[:, :size])
+        absent.append(table[:, -1:].repeat(size, axis=1))
+    return np.hstack(sums), sparse.csr_array(np.hstack(list(map(dense, absent))))
 
 
 def _split_missing(x: Features) -> tuple[Features, Features]:

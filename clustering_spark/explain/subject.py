@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from clustering_spark.core.metrics import embed
+from clustering_spark.core.packing import Packing
 from clustering_spark.core.rows import Features
 from clustering_spark.engine.features import FeatureSpec
 from clustering_spark.engine.spark.columns import features_column
 from clustering_spark.prepare.estimator import PreprocessorModel
-from clustering_spark.prepare.params import PreprocessOptions
-from clustering_spark.prepare.sql import Source
+from clustering_spark.prepare.recipe import Recipe
+from clustering_spark.prepare.sql import SparkSource
 
 
 @dataclass(frozen=True)
@@ -43,26 +45,33 @@ class Subject:
     def metric(self) -> str:
         return str(self.model.options.distance)
 
+    @cached_property
+    def recipe(self) -> Recipe | None:
+        return self.prepare.recipe if self.prepare else None
+
+    @property
+    def packing(self) -> Packing:
+        """That of `values`."""
+        return self.recipe.plain().packing if self.recipe else Packing((), ())
+
     def values(self) -> tuple[DataFrame, Column]:
         """The rows, and their features in the input's units with nothing filled in."""
-        if self.prepare is None:
+        if self.recipe is None:
             return self.rows, features_column(self.rows, self.model.options.features())
-        plain = self.prepare.copy().setParams(scale="none", fill="none", logCols=None)
-        rows = plain.transform(self.rows)
-        return rows, features_column(rows, FeatureSpec(plain.getOutputCol()))
+        rows = SparkSource(self.rows).prepared(self.recipe.plain()).data
+        return rows, features_column(rows, FeatureSpec(self.recipe.options.outputCol))
 
     def weights(self) -> Column:
         name = self.weight or self.model.options.weightCol
         if not name:
             return F.lit(1.0)
         markers = self.prepare.options.missingNumbers if self.prepare else None
-        source = Source(self.rows, PreprocessOptions(inputCols=[name], missingNumbers=markers))
-        return F.expr(source.number(name))
+        return SparkSource(self.rows).number(name, markers)
 
     def to_model(self, values: Features) -> Features:
         """Such values as the points that the model measures distances between."""
-        if self.prepare is not None:
-            values = self.prepare.prepare_values(values)
+        if self.recipe is not None:
+            values = self.recipe.to_features(values)
         return embed(values, self.metric)
 
     def feature_names(self) -> list[str]:
@@ -77,7 +86,3 @@ class Subject:
             if "name" in feature and feature.get("idx", dim) < dim:
                 names[feature["idx"]] = feature["name"]
         return names
-
-    def indicators(self) -> int:
-        """How many of the last features are 0 or 1 for a category."""
-        return self.prepare.indicators if self.prepare else 0

@@ -28,7 +28,7 @@ def clusters_csv(groups: Groups, features: Ints, rows: int) -> bytes:
     names = ["cluster", "size", "share", "description"]
     taken = {*names, *places}
     for feature in features:
-        name = groups.names[feature]
+        name = groups.recorded_names[feature]
         while name.casefold() in taken:
             name += "_mean"
         taken.add(name.casefold())
@@ -39,7 +39,7 @@ def clusters_csv(groups: Groups, features: Ints, rows: int) -> bytes:
     for band in groups.bands():
         ids = band[band < groups.k]
         table = np.column_stack(
-            [groups.means(ids)[:, features], *(v[ids] for v in places.values())]
+            [groups.recorded_means(ids)[:, features], *(v[ids] for v in places.values())]
         )
         for cluster, values in zip(ids.tolist(), table.tolist(), strict=True):
             size, words = groups.sizes[cluster], spreadsheet_text(groups.descriptions[cluster])

@@ -43,8 +43,9 @@ class ReadOptions(Options):
     sheet: str | None = option(None, "The sheet of a workbook. By default the first.")
     columns: list[str] | None = option(
         None,
-        'The features. By default a vector column "features", else the numeric columns less '
-        "identifiers, labels, the weight and columns that are over half missing.",
+        'The features. By default a vector column "features", or a lone one of 32 or more '
+        "values; else the numbers, booleans, amounts and categories, less identifiers, codes, "
+        "labels, the weight and columns that are over half missing.",
     )
     exclude: list[str] | None = option(None, "Columns that are not features.")
 

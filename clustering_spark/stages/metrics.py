@@ -24,7 +24,7 @@ def check_width(metric: str, dim: int) -> None:
 
 def check_names(metric: str | None, names: Sequence[str]) -> None:
     """Refuse feature columns whose names show that the metric would misread them."""
-    axes = [_axis(name) for name in names]
+    axes = [axis_of(name) for name in names]
     if metric == "haversine" and len(names) != 2:
         raise InputError(
             f"haversine takes two columns, latitude then longitude, not {len(names)}: "
@@ -44,7 +44,7 @@ def check_names(metric: str | None, names: Sequence[str]) -> None:
         )
 
 
-def _axis(name: str) -> str | None:
+def axis_of(name: str) -> str | None:
     """Whether a name such as pickupLat or LONGITUDE_DEG is a latitude, a longitude or neither."""
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
     axes = {_AXIS_OF_WORD[word] for word in words if word in _AXIS_OF_WORD}

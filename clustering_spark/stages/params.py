@@ -68,6 +68,11 @@ class ClusterOptions(FeatureOptions):
         return False
 
     @property
+    def follows_density(self) -> bool:
+        """Whether clusters are where rows pile up, as rows with filled gaps would."""
+        return False
+
+    @property
     def keeps_units(self) -> bool:
         """Whether a job leaves the columns unscaled by default."""
         return self.distance != "euclidean"

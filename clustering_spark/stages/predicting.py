@@ -22,6 +22,10 @@ def table_to_label(rows: Any, names: Sequence[str], dim: int) -> tuple[MemoryTab
         rows = rows.asDict() if hasattr(rows, "__fields__") else tuple(rows)
     elif getattr(rows, "ndim", 2) == 1 and hasattr(rows, "iloc") and set(names) <= set(rows.index):
         rows = rows.to_dict()
+    elif hasattr(rows, "iloc") and rows.ndim == 2 and len(rows) == 1 and rows.columns.is_unique:
+        # pandas takes as long to hand over one column as all of a row.
+        cells = zip(rows.columns, rows.to_numpy(object, na_value=None)[0], strict=True)
+        return MemoryTable({name: [cell] for name, cell in cells}), False
     if isinstance(rows, Mapping):
         # {"features": [1, 2]} is one vector, and {"price": [1, 2]} two rows.
         value = rows.get(names[0]) if len(names) == 1 and dim > 1 else None

@@ -23,7 +23,7 @@ from clustering_spark.engine.runner import State as State
 from clustering_spark.errors import InputError, StorageError
 
 # The newest that this release reads. A stage is written in the oldest that holds it.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PIPELINE = "pyspark.ml.pipeline.PipelineModel"
 _METADATA = "metadata/part-00000"
 

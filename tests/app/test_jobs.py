@@ -68,7 +68,8 @@ def fitted(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fitted")
     table = people()
     table.loc[0, "age"] = -1
-    (folder / "job.toml").write_text(f"input = '{saved(table, folder / 'in.parquet')}'\nna = -1")
+    settings = "na = -1\nscale = 'standard'\nmissing = 'skip'"
+    (folder / "job.toml").write_text(f"input = '{saved(table, folder / 'in.parquet')}'\n{settings}")
     words = ["kmeans", "--config", f"file:{folder}/job.toml", "--output", f"{folder}/[run] 1"]
     assert run(words, spark) == 0
     return folder / "[run] 1"
@@ -168,10 +169,11 @@ def test_given_centres_are_in_the_inputs_units_and_a_refit_counts_what_moved(job
 def test_missing_values_stop_a_job_only_where_they_should(job):
     table = people()
     table.loc[:99, "age"] = table.loc[100:199, "distance"] = np.nan
-    assert "200 of 300" in job("kmeans", table, status=2)
+    assert "200 of 300" in job("dbscan", table, status=2)
     assert '100 in "age"' in job("kmeans", table, "--missing", "error", status=2)
     table["kind"] = np.where(table["label"] == 1, "b", "a")
     flags = ["--missing", "median", "--one-hot", "KIND", "--log", "distance", "--k", 1]
+    flags += ["--scale", "standard"]
     unweighted = table[-1:].assign(w=9999, age=1e6)
     weighted = pd.concat([table.assign(w=1), unweighted])
     summary, _ = job("kmeans", weighted, *flags, "--weight-col", "w", "--na", 9999)

@@ -4,14 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from clustering_spark.core.moments import Moments
 from clustering_spark.core.rows import Block
-from clustering_spark.core.spread import Grid, count_ticks, quantiles
+from clustering_spark.core.spread import exact_moments, quantiles
 
 
 def moments(x, w, pieces, form=np.asarray):
-    grid = Grid.covering(x.min(axis=0), x.max(axis=0), w.sum())
     blocks = [Block(form(x[rows]), w[rows]) for rows in pieces]
-    return count_ticks(blocks, grid).mean_and_deviation(grid)
+    found = exact_moments(Moments.of(Block(x, w)), lambda add, form: add(blocks, form))
+    return found.mean, np.sqrt(found.variance)
 
 
 def awkward(seed):
@@ -48,3 +49,9 @@ def test_quantiles_equal_numpys_on_the_repeated_rows(form):
 def test_quantiles_pass_over_zeros_that_stand_for_gaps_and_take_small_weights():
     x = np.array([[0.0], [0], [0], [5], [7]])
     assert quantiles(Block(x, np.full(5, 0.2)), [0.5], np.array([0.4])).item() == pytest.approx(5)
+
+
+def test_the_variance_of_a_sparse_column_far_from_zero_does_not_cancel():
+    x, _ = awkward(2)
+    found = Moments.of(Block(sparse.csr_array(x[:, [0, 3]]), np.full(len(x), 0.1)))
+    np.testing.assert_allclose(found.variance, x[:, [0, 3]].var(axis=0), rtol=1e-6)

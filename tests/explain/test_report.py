@@ -67,7 +67,7 @@ def awkward(spark, tmp_path_factory):
     table = people().assign(distance=np.arange(300) % 3, kind="plain")
     table.loc[150:155, SCRIPT] = None
     table.loc[240:, "kind"] = CATEGORY
-    flags = ["--k", "3", "--weight-col", "distance", "--one-hot", "kind"]
+    flags = ["--k", "3", "--weight-col", "distance", "--one-hot", "kind", "--missing", "skip"]
     return run_job(spark, tmp_path_factory.mktemp("awkward"), "kmeans", table, *flags)
 
 

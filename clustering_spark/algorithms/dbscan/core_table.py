@@ -41,7 +41,7 @@ from clustering_spark.core.decode import Layout
 from clustering_spark.core.rows import NOISE, Features, dense
 from clustering_spark.engine.features import Labelling
 from clustering_spark.engine.files import Location, literal
-from clustering_spark.engine.spark.columns import features_column
+from clustering_spark.engine.spark.columns import features_column, packing_of
 from clustering_spark.engine.spark.faults import storage_fault
 from clustering_spark.engine.spark.labelling import (
     LABELS,
@@ -169,7 +169,8 @@ class CoreTable(DensityModel):
         cores = self._by_region(frame.sparkSession).select(*blanks, "*")
         both = routed.withColumns(own).drop(LABELS).union(cores)
         both = both.repartition(self.shape.tasks, F.shiftright(_KEY, 1)).sortWithinPartitions(_KEY)
-        function = partial(_label_stream, self.shape, layout_of(spec, request.dim))
+        layout = layout_of(spec, request.dim, packing_of(frame, spec))
+        function = partial(_label_stream, self.shape, layout)
         columns = [both[_KEY], both[_CHUNK], features_column(both, spec)]
         # Pinned, since a filter below it would remove the core points.
         labels = stream_udf(function, both, columns, _LABELS, pinned=True)

@@ -67,6 +67,10 @@ class DBSCANOptions(ClusterOptions):
         return True
 
     @property
+    def follows_density(self) -> bool:
+        return True
+
+    @property
     def keeps_units(self) -> bool:
         return super().keeps_units or self.eps != "auto"
 

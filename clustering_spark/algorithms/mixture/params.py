@@ -48,7 +48,7 @@ class MixtureOptions(IterativeOptions):
 
     @property
     def keeps_units(self) -> bool:
-        return self.covarianceType != "spherical"
+        return self.covarianceType != "spherical" and bool(self.initialMeans)
 
     def validate(self) -> None:
         super().validate()

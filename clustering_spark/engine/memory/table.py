@@ -12,7 +12,7 @@ from scipy import sparse
 from clustering_spark.core.decode import Decoded, Layout, decode_features, usable_rows, width
 from clustering_spark.core.metrics import embed
 from clustering_spark.core.names import require_name
-from clustering_spark.core.rows import NOISE, Block, Floats, with_column
+from clustering_spark.core.rows import NOISE, Block, Floats, Ints, with_column
 from clustering_spark.core.survey import NO_ROWS, SurveyPlan
 from clustering_spark.core.threads import thread_map
 from clustering_spark.engine.features import FeatureSpec, Labelling
@@ -74,6 +74,16 @@ class MemoryTable(Table):
     def numbers(self, name: str) -> Floats:
         """A column as doubles, with NaN for a gap."""
         return as_numbers(self._column(name), name)
+
+    def distinct(self, name: str) -> tuple[Ints, Any]:
+        """Each row's place among a column's distinct values, or -1 for a gap; and those values."""
+        import pandas as pd
+
+        column = self._column(name)
+        if np.ma.isMA(column):
+            column = np.where(np.ma.getmaskarray(column), None, column.data)
+        at, values = pd.factorize(column)
+        return at, np.asarray(values)
 
     def vectors(self, name: str) -> Decoded:
         """The vectors that are not null, unchecked, and which rows have them."""

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from clustering_spark.core.names import find_name, require_name
+from clustering_spark.core.packing import Packing
 from clustering_spark.engine.features import FeatureSpec, not_numbers, not_vectors
 from clustering_spark.engine.table import looking_for_vectors
 from clustering_spark.errors import InputError
@@ -71,6 +72,12 @@ def features_column(frame: DataFrame, spec: FeatureSpec) -> Column:
         is_float = isinstance(kind.elementType, T.FloatType | T.DoubleType)
         return found if is_float else found.cast("array<double>")
     raise not_vectors(spec.column, kind.simpleString())
+
+
+def packing_of(frame: DataFrame, spec: FeatureSpec) -> Packing | None:
+    """How the features are packed, if they are."""
+    name = None if spec.columns else find_name(spec.column, frame.columns)
+    return Packing.of(frame.schema[name].metadata) if name else None
 
 
 def with_last(frame: DataFrame, x: Column, last: Column) -> Column:

@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from clustering_spark.engine.features import FeatureSpec, Labelling
-from clustering_spark.engine.spark.columns import features_column
+from clustering_spark.engine.spark.columns import features_column, packing_of
 from clustering_spark.engine.spark.tasks import label_batches, over_arrow, over_pandas
 from clustering_spark.engine.table import Labeller, layout_of
 
@@ -48,7 +48,8 @@ def with_labels(
     """
     fenced = frame.select("*", F.explode_outer(F.array(F.lit(True))).alias(_FENCE))
     shared = broadcast_once(frame.sparkSession.sparkContext, labeller)
-    function = partial(label_batches, shared, layout_of(spec, dim), list(kinds))
+    layout = layout_of(spec, dim, packing_of(frame, spec))
+    function = partial(label_batches, shared, layout, list(kinds))
     columns = [fenced[_FENCE], features_column(frame, spec)]
     labels = stream_udf(function, fenced, columns, struct_of(kinds))
     return fenced.withColumn(LABELS, labels).drop(_FENCE)

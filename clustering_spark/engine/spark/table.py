@@ -19,6 +19,7 @@ from clustering_spark.engine.spark.columns import (
     features_column,
     find_column,
     numeric_column,
+    packing_of,
     require_classic,
     with_last,
 )
@@ -65,9 +66,12 @@ class SparkTable(Table):
         cache = ArrowCache(rows)
         # A look at the first tags would start the UDF that makes them, only to kill its worker.
         dim, bytes_a_row = measure(selected(F.lit(0.0))) if spec.tag else measure(rows, cache)
+        if packing := packing_of(frame, spec):
+            packing = replace(packing, trailing=int(bool(spec.tag)))
+            dim, bytes_a_row = dim + packing.growth, bytes_a_row + 8 * packing.growth
         if check_dim:
             check_dim(dim - bool(spec.tag))
-        layout = replace(layout_of(spec, dim), keep_sparse=True)
+        layout = replace(layout_of(spec, dim, packing), keep_sparse=True)
         reader = BlockReader(cache.schema, layout, spec.weight)
         metadata = {} if spec.columns else self.metadata(spec.column)
         try:

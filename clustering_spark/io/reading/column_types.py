@@ -47,7 +47,7 @@ def type_column(
     counts, examples, values = spelling.counts, spelling.examples, spelling.values
     missing = rows - values.count
     if counts["booleans"] and counts["booleans"] == counts["strays"] + counts["numbers"]:
-        return TypedColumn(ColumnInfo("other", rows - counts["booleans"]), "text", "boolean")
+        return TypedColumn(ColumnInfo("boolean", rows - counts["booleans"]), "text", "boolean")
     if not spelling.is_numeric:
         amount = _AMOUNT.fullmatch(examples["strays"][0])
         return TypedColumn(ColumnInfo("text", amount=amount[0] if amount else None))

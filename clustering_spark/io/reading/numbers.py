@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from clustering_spark.core.missing import MISSING
 from clustering_spark.io.reading.profile import Values
 
 SPACES = " \t\u00a0\u2009\u202f\u3000\ufeff"
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "\\n"})
 
 # A plain space is not among them: it would turn telephone numbers into amounts.
 _GROUPS = "'’\u00a0\u2009\u202f"

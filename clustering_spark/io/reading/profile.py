@@ -4,23 +4,24 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, types
 
+from clustering_spark.core.moments import Moments
+from clustering_spark.core.rows import Block
+from clustering_spark.core.statistics import merge_all
+from clustering_spark.engine.features import Kind
 from clustering_spark.engine.spark.batches import reduce_batches
 from clustering_spark.engine.spark.columns import quoted
 
-Kind = Literal["whole", "number", "vector", "text", "other"]
-
-_ID_WORDS = "id|key|index|number"
-# Names such as USERID, in which nothing marks where the last word starts.
-_RUN_TOGETHER = re.compile(
-    "(account|article|client|cust|customer|device|employee|item|member|movie|order|patient|person|"
-    f"product|record|row|sample|session|store|student|transaction|user)({_ID_WORDS})$"
+# What is numbered. In a name such as USERID, nothing else marks where the last word starts.
+ENTITIES = (
+    "account|article|client|cust|customer|device|employee|invoice|item|member|movie|order|patient|"
+    "person|product|record|row|sample|serial|session|station|store|student|transaction|user"
 )
+_NUMBERED = re.compile(f"({ENTITIES})(id|key|index|number)$")
 # What pandas calls a column that had no name.
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
 
@@ -30,8 +31,7 @@ class Values:
     """A mergeable summary of a column's numbers."""
 
     count: int = 0  # Finite, and not a marker.
-    total: float = 0.0
-    scatter: float = 0.0  # Squares about the mean.
+    moments: Moments | None = None
     is_whole: bool = True
     powers: tuple[int, int] = (0, 0)  # Sums of whole values and their squares, modulo 2**64.
     ends: Counter[float] = field(default_factory=Counter)  # The two lowest and the two highest.
@@ -48,8 +48,7 @@ class Values:
         ends = {low, high, *((inner.min(), inner.max()) if len(inner) else ())}
         part = cls(len(x), ends=Counter({float(e): int(np.count_nonzero(x == e)) for e in ends}))
         with np.errstate(over="ignore", invalid="ignore"):
-            part.total = float(x.sum())
-            part.scatter = float(np.square(x - part.mean).sum())
+            part.moments = Moments.of(Block(x[:, None], np.ones(len(x))))
             part.is_whole = bool(low.is_integer() and (np.floor(x) == x).all())
             if part.is_whole:
                 whole = x.astype(np.int64).view(np.uint64)
@@ -57,12 +56,9 @@ class Values:
         return part
 
     def merge(self, other: "Values") -> None:
-        if self.count and other.count:
-            gap = other.mean - self.mean
-            self.scatter += gap * gap * (self.count * other.count / (self.count + other.count))
-        self.scatter += other.scatter
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.moments = merge_all((self.moments, other.moments))
         self.count += other.count
-        self.total += other.total
         self.is_whole &= other.is_whole
         self.powers = (self.powers[0] + other.powers[0], self.powers[1] + other.powers[1])
         ends = self.ends + other.ends
@@ -70,11 +66,15 @@ class Values:
 
     @property
     def mean(self) -> float:
-        return self.total / self.count
+        return self.moments.mean.item() if self.moments else 0.0
+
+    @property
+    def total(self) -> float:
+        return self.mean * self.count
 
     @property
     def deviation(self) -> float:
-        return math.sqrt(self.scatter / self.count)
+        return math.sqrt(self.moments.variance.item()) if self.moments else 0.0
 
     @property
     def low(self) -> float:
@@ -103,7 +103,10 @@ class Values:
         low, inner_low, inner_high, high = sorted(self.ends)
         for end, gap in ((low, inner_low - low), (high, high - inner_high)):
             is_repeated = self.ends[end] >= max(5, self.count / 200)
-            if end and end.is_integer() and is_repeated and 2 * gap > inner_high - inner_low:
+            # The end of a short scale, or the first of a few years, is a little apart too.
+            is_code = end < 0 <= inner_low or not f"{abs(end):.0f}".strip("9")
+            is_apart = gap > max(1, (inner_high - inner_low) * (0.5 if is_code else 2))
+            if end and end.is_integer() and is_repeated and is_apart:
                 return end
         return None
 
@@ -140,20 +143,29 @@ def kind_of(data_type: types.DataType) -> Kind:
         return "vector" if isinstance(data_type.elementType, types.NumericType) else "other"
     if isinstance(data_type, types.StringType):
         return "text"
+    if isinstance(data_type, types.BooleanType):
+        return "boolean"
+    if isinstance(data_type, types.NullType):
+        return "number"
+    if isinstance(data_type, types.DateType | types.TimestampType | types.TimestampNTZType):
+        return "date"
     return "vector" if data_type.simpleString() == "vector" else "other"
+
+
+def words_of(name: str) -> list[str]:
+    """In lower case, the words of a name such as "customerID" or "ZIP Code"."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]+$)", " ", name)
+    return re.findall(r"[^\W_]+", spaced.lower())
 
 
 def identifier_name(name: str) -> str | None:
     """Why an integer column of this name is an identifier, if it is."""
     if _UNNAMED.fullmatch(name):
         return "it has no name"
-    words = re.findall(
-        r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]+$)", " ", name)
-    )
-    last = words[-1].lower() if words else ""
-    if re.fullmatch(_ID_WORDS, last) or _RUN_TOGETHER.search(last):
-        return "by its name"
-    return None
+    words = words_of(name) or [""]
+    # Any other index, such as uv_index, is a measure.
+    is_named = words[-1] in ("id", "key", "number") or words == ["index"]
+    return "by its name" if is_named or _NUMBERED.search("".join(words[-2:])) else None
 
 
 def identifier(name: str, values: Values, rows: int) -> str | None:

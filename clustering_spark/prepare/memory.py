@@ -1,0 +1,246 @@
+"""Preprocessing in NumPy. It needs no PySpark."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from clustering_spark.core.missing import MISSING
+from clustering_spark.core.rows import Features, Floats, is_sparse
+from clustering_spark.core.statistics import M
+from clustering_spark.core.threads import thread_map
+from clustering_spark.engine.features import Kind
+from clustering_spark.engine.memory.table import MemoryTable
+from clustering_spark.errors import InputError
+from clustering_spark.prepare.operations import IN_MEMORY
+from clustering_spark.prepare.params import PreprocessOptions
+from clustering_spark.prepare.recipe import Encoding, Learnt, Recipe
+from clustering_spark.prepare.source import Source
+from clustering_spark.prepare.steps import read_code, read_number
+from clustering_spark.stages.storage import SavedStage
+
+# Up to this many cells are read one by one; beyond, each distinct one is read once.
+_FEW_CELLS = 32
+# Rows are prepared in chunks that stay in the processor's cache from one step to the next.
+_CHUNK_VALUES = 1 << 17
+_PLAIN = re.compile(r"(?i)\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)\s*|true|false")
+_KINDS: dict[str, Kind] = {"b": "boolean", "i": "whole", "u": "whole", "f": "number", "M": "date"}
+
+
+@dataclass(frozen=True)
+class SavedSteps:
+    """A saved Preprocessor, as `clustering_spark.load` applies it."""
+
+    recipe: Recipe
+
+    @property
+    def input_names(self) -> list[str]:
+        return self.recipe.options.columns
+
+    def apply(self, table: MemoryTable) -> MemoryTable:
+        return MemorySource(table, is_strict=True).prepared(self.recipe)
+
+
+def restore(saved: SavedStage) -> SavedSteps:
+    return SavedSteps(Recipe(PreprocessOptions(**saved.params), Learnt(**saved.state)))
+
+
+class MemorySource(Source):
+    """If it `is_strict`, text that is no number is refused as a job refuses it, and no gap."""
+
+    table: MemoryTable
+
+    def __init__(self, table: MemoryTable, is_strict: bool = False) -> None:
+        self.table, self._is_strict = table, is_strict
+
+    def kind(self, name: str) -> Kind:
+        values = self.table.values(name)
+        if values.shape[1:] > (1,):
+            return "vector"
+        if values.dtype.kind not in "OU":
+            return _KINDS.get(values.dtype.kind, "other")
+        kinds = {_kind_of(kind) for kind in set(map(type, values.ravel())) - {type(None)}}
+        # Among text or booleans, a float is how pandas writes a gap.
+        order: tuple[Kind, ...] = ("vector", "other", "text", "date", "boolean", "number", "whole")
+        return next((kind for kind in order if kind in kinds), "number")
+
+    def vector_size(self, name: str) -> int:
+        x, _ = self.table.vectors(name)
+        return x.shape[1] if x.shape[0] else 0
+
+    def reduce(
+        self,
+        numbers: Sequence[str],
+        texts: Mapping[str, int | None],
+        markers: Sequence[float],
+        function: Callable[[Any, pa.RecordBatch], M],
+        model: Any,
+    ) -> M | None:
+        columns = [pa.array(self.table.numbers(name)) for name in numbers]
+        for name, length in texts.items():
+            at, distinct = self.table.distinct(name)
+            cells = [(text := _as_text(cell, markers)) and text[:length] for cell in distinct]
+            columns.append(pa.array([*cells, None], pa.string()).take(at % (len(cells) + 1)))
+        batch = pa.record_batch(columns, [f"c{at}" for at in range(len(columns))])
+        return function(model, batch) if batch.num_rows else None
+
+    def prepared(self, recipe: Recipe) -> MemoryTable:
+        options = recipe.options
+        if len(options.columns) == len(recipe.numbers) == 1 and self._is_vector(recipe.numbers[0]):
+            x, present = self._vectors(recipe)
+            columns = {options.outputCol: _with_absent(recipe.prepare_numbers(x), present)}
+        else:
+            columns = self._from_columns(recipe)
+        if options.strayCol:
+            columns.setdefault(options.strayCol, np.zeros(len(self.table)))
+        return self.table.with_columns(columns, {options.outputCol: recipe.metadata})
+
+    def with_gaps(self, recipe: Recipe) -> MemoryTable:
+        x, present = self._vectors(recipe)
+        gaps = x.copy()
+        stored, flags = (each.data if is_sparse(each) else each for each in (x, gaps))
+        flags[:] = np.isnan(stored)
+        stored[flags > 0] = 0
+        both = sparse.hstack([x, gaps], format="csr") if is_sparse(x) else np.hstack([x, gaps])
+        return self.table.with_columns({recipe.options.outputCol: _with_absent(both, present)})
+
+    def _is_vector(self, name: str) -> bool:
+        values = self.table.values(name)
+        first = next((cell for cell in values if cell is not None), 0) if values.ndim == 1 else ()
+        return _kind_of(type(first)) == "vector" and values.shape[1:] != (1,)
+
+    def _vectors(self, recipe: Recipe) -> tuple[Features, Any]:
+        x, present = self.table.vectors(name := recipe.numbers[0])
+        learnt = recipe.learnt
+        size = learnt.vector_size or max(len(learnt.fills), len(learnt.divisors))
+        if x.shape[0] and size not in (1, x.shape[1]):
+            raise InputError(f'The model has {size} features, but "{name}" has {x.shape[1]}.')
+        if not x.shape[0]:
+            x = np.empty((0, size))
+        x = x.astype(np.float64, copy=True)
+        _clean(x.data if is_sparse(x) else x, recipe.markers)
+        return x, present
+
+    def _from_columns(self, recipe: Recipe) -> dict[str, Floats]:
+        options, count, rows = recipe.options, len(recipe.numbers), len(self.table)
+        columns = [self._numbers(recipe, at) for at in range(count)]
+        for name, encoding in zip(recipe.encoded, recipe.encodings, strict=True):
+            columns.append(self._each(name, partial(_code, encoding, recipe.markers)))
+        features = np.empty((rows, count + recipe.indicators))
+        strays = np.zeros(rows)
+
+        def prepare(start: int) -> None:
+            chunk = slice(start, start + step)
+            x = np.array([column[chunk] for column in columns], np.float64).T
+            _clean(x[:, :count], recipe.markers)
+            gaps = np.isnan(x).sum(axis=1) if recipe.most_gaps is not None else None
+            if options.strayCol:
+                moves = (recipe.excess(IN_MEMORY, x[:, j], j) for j in recipe.bounded)
+                strays[chunk] = np.sqrt(sum(move * move for move in moves))
+            x[:, :count] = recipe.prepare_numbers(x[:, :count])
+            features[chunk] = recipe.packing.expand(x)
+            if gaps is not None:
+                features[chunk][gaps > recipe.most_gaps] = np.nan
+
+        step = max(256, _CHUNK_VALUES // len(columns))
+        thread_map(prepare, range(0, rows, step)) if rows > step else prepare(0)
+        added = {options.strayCol: strays} if options.strayCol else {}
+        return {**added, options.outputCol: features}
+
+    def _numbers(self, recipe: Recipe, at: int) -> Any:
+        name = recipe.numbers[at]
+        values = self.table.values(name)
+        if values.dtype.kind in "biuf" and values.ndim == 1 and not np.ma.isMA(values):
+            return values
+        if values.ndim == 2 or np.ma.isMA(values):
+            return self.table.numbers(name)
+        return self._each(name, partial(self._number, recipe, at))
+
+    def _number(self, recipe: Recipe, at: int, cell: Any) -> float | None:
+        if isinstance(cell, Real | Decimal | np.bool_):
+            return float(cell)
+        name, mark = recipe.numbers[at], recipe.marks[at]
+        if not isinstance(cell, str):
+            raise InputError(f'Column "{name}" holds {type(cell).__name__}, not numbers.')
+        number = read_number(IN_MEMORY, cell, mark)
+        is_stray = self._is_strict and (number is None if mark else not _PLAIN.fullmatch(cell))
+        if is_stray and cell.strip().lower() not in MISSING | recipe.options.text_markers:
+            raise InputError(
+                f'Column "{name}" has the value "{cell:.100}", which is not a number. Correct it.'
+            )
+        return number
+
+    def _each(self, name: str, read: Callable[[Any], float | None]) -> Any:
+        """A number, or NaN, for each cell."""
+        if len(self.table) <= _FEW_CELLS:
+            found = (None if cell is None else read(cell) for cell in self.table.values(name))
+            return [math.nan if number is None else number for number in found]
+        at, distinct = self.table.distinct(name)
+        return np.array([*map(read, distinct), None], np.float64)[at]
+
+
+def _clean(x: Floats, markers: Sequence[float]) -> None:
+    is_missing = np.isinf(x)
+    for marker in markers:
+        is_missing |= x == marker
+    x[is_missing] = np.nan
+
+
+def _with_absent(x: Features, present: Any) -> Features:
+    """With a row of NaN for each that was null."""
+    if present.all():
+        return x
+    absent = np.full((1, x.shape[1]), np.nan)
+    if is_sparse(x):
+        absent[0, 1:] = 0
+    rows = sparse.vstack([x, absent], format="csr") if is_sparse(x) else np.vstack([x, absent])
+    return (sparse.csr_array(rows) if is_sparse(x) else rows)[
+        np.where(present, np.cumsum(present) - 1, x.shape[0])
+    ]
+
+
+def _kind_of(kind: type) -> Kind:
+    kinds: tuple[tuple[Any, Kind], ...] = (
+        (str, "text"),
+        (bool | np.bool_, "boolean"),
+        (Integral, "whole"),
+        (Real | Decimal, "number"),
+        (date | np.datetime64, "date"),
+        (list | tuple | np.ndarray, "vector"),
+    )
+    other: Kind = "vector" if hasattr(kind, "toArray") else "other"
+    return next((name for classes, name in kinds if issubclass(kind, classes)), other)
+
+
+def _code(encoding: Encoding, markers: Sequence[float], cell: Any) -> int | None:
+    text = _as_text(cell, markers)
+    return None if text is None else read_code(IN_MEMORY, text, *encoding)
+
+
+def _as_text(cell: Any, markers: Sequence[float]) -> str | None:
+    """A category's value as `sql.SparkSource` writes it. 1.0 is the same code as 1."""
+    if isinstance(cell, str):
+        return str(cell)
+    if isinstance(cell, bool | np.bool_):
+        return str(cell).lower()
+    if isinstance(cell, np.datetime64):
+        return _as_text(cell.astype("datetime64[us]").item(), markers)
+    if isinstance(cell, datetime):
+        return f"{cell:%Y-%m-%d %H:%M:%S.%f}".rstrip("0").rstrip(".")
+    if not isinstance(cell, Real | Decimal):
+        return None if cell is None else str(cell)
+    if not math.isfinite(cell) or float(cell) in markers:
+        return None
+    if isinstance(cell, float | np.floating) and cell and not 1e-3 <= abs(cell) < 1e7:
+        digits, exponent = np.format_float_scientific(cell, trim="0").split("e")
+        return f"{digits}E{int(exponent)}"
+    return re.sub(r"\.0+$", "", str(cell))
