@@ -16,6 +16,7 @@ parser.add_argument("names", nargs="*", help=f"any of {', '.join(names)}; by def
 parser.add_argument("--only", nargs="+", default=[], help="parts of the workloads' names")
 parser.add_argument("--seed", type=int, default=1, help="of the generated data")
 parser.add_argument("--runs", type=int, default=3, help="warm runs of each quick contender")
+parser.add_argument("--rows", type=int, help="of the table benchmark, in place of ten million")
 parser.add_argument("--no-peers", dest="peers", action="store_false")
 parser.add_argument(
     "--data",

@@ -60,6 +60,7 @@ class Bench:
     runs: int = 3
     only: list[str] = field(default_factory=list)  # Parts of the names of the workloads to run.
     peers: bool = True
+    rows: int | None = None  # In place of the full size, for the workloads that take it.
     data: Path = Path("data")  # A folder with public data sets.
     settings: dict[str, str] = field(default_factory=dict)  # Spark's, where they differ.
 

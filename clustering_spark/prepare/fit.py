@@ -232,7 +232,9 @@ class _ColumnFit:
         sizes = [1] * count + list(map(len, recipe.learnt.categories))
         owners = np.repeat(np.arange(len(sizes)), sizes)
         evidence = whole * rows.w.sum() / sample.w.sum()
-        return relevance(rows, evidence, owners, has_few_values).tolist()
+        is_count = np.arange(len(sizes)) < count
+        is_count[recipe.learnt.flags] = False
+        return relevance(rows, evidence, owners, has_few_values, is_count).tolist()
 
 
 def counts_numbers(options: PreprocessOptions) -> bool:

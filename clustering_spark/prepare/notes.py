@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from clustering_spark.errors import listed
 from clustering_spark.prepare.recipe import FLAG_SPAN, Recipe
-from clustering_spark.prepare.taming import CAP, Taming
+from clustering_spark.prepare.taming import Taming
 
 _SHOWN = 30
 _SHOWN_STRAYS = 8
@@ -23,7 +23,7 @@ def tell(
         "Compressed for their skew, much as by a logarithm: {}.": [
             name for name, taming in tamings.items() if taming.knee
         ],
-        f"Capped at {CAP:g} deviations from the mean, for their long tails: {{}}.": [
+        "Capped, for their long tails: {}.": [
             name for name, each in tamings.items() if each.low.is_capped or each.high.is_capped
         ],
         f"Taken as flags of 0 or {FLAG_SPAN:g}, for their two values: {{}}.": [

@@ -219,6 +219,16 @@ class Recipe:
         x[:, count:] /= self._heights
         return x
 
+    def slopes(self, width: int) -> Floats | None:
+        """What each of so many features is multiplied by. None if any is not a straight line."""
+        if any(step.function in (steps.log, steps.compress) for step in self.steps):
+            return None
+        count = width - self.indicators
+        numbers = self._factors[: len(self.numbers)] / (
+            self.learnt.divisors if self._is_scaled else 1
+        )
+        return np.concatenate([np.broadcast_to(numbers, count), self._heights])
+
     @property
     def _is_scaled(self) -> bool:
         scale = self.options.scale

@@ -8,13 +8,16 @@ import numpy as np
 
 from clustering_spark.core.rows import Block, Floats, Ints, Mask
 
-# A column counts in full from this R², and from half of the median column's.
+# A column counts in full from this R². A flag or a category, whose values part the rows more
+# sharply than a count's, also needs half of the median column's.
 _ENOUGH = 0.1
 LEAST_FACTOR = 0.1
 _RIDGE = 1e-6
 
 
-def relevance(sample: Block, rows: float, owners: Ints, has_few_values: Mask) -> Floats:
+def relevance(
+    sample: Block, rows: float, owners: Ints, has_few_values: Mask, is_count: Mask
+) -> Floats:
     """A factor for each column. `owners` (d) has the column of each feature.
 
     The sample holds as much evidence as `rows` plain rows.
@@ -26,7 +29,7 @@ def relevance(sample: Block, rows: float, owners: Ints, has_few_values: Mask) ->
     if np.isnan(explained).all():
         return factors
     # A column's variance is multiplied by its R², relative to what is enough.
-    enough = max(_ENOUGH, float(np.nanmedian(explained)) / 2)
+    enough = np.where(is_count, _ENOUGH, max(_ENOUGH, float(np.nanmedian(explained)) / 2))
     shrunk = np.sqrt(np.clip(explained / enough, LEAST_FACTOR**2, 1))
     factors = np.where(has_few_values & ~np.isnan(shrunk), shrunk, 1)
     # Rounded, since the last digits of a matrix product depend on the machine.

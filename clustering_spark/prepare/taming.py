@@ -13,14 +13,17 @@ from clustering_spark.prepare.recipe import FLAG_SPAN
 
 # A column is compressed if it is more skewed than the first, and its body than the second.
 _SKEWED, _SKEWED_BODY = 1.0, 0.2
+# Or if it is that skewed, and so many groups of one width gain this much likelihood by it.
+_TRIAL_GROUPS, _LEAST_GAIN = 12, 0.25
 # In deviations from the mean: where a long tail is capped.
 CAP = 4.0
 # A larger share of the rows cannot lie beyond the cap (Cantelli's inequality), so it is no tail.
 _TAIL_SHARE = 1 / (1 + CAP**2)
 # A gap is wide if its far side is this many times as far from the median (Dixon's ratio test).
 _WIDE = 1.5
-# The rows that make a group: this share of them, but within these bounds.
-_GROUP_SHARE, _GROUP_ROWS = 0.02, (5, 10)
+# Far rows are a group if they are this share of all, and no fewer than the first number; or if as
+# many as the second lie close together.
+_GROUP_SHARE, _FEWEST_ROWS, _CLOSE_ROWS = 0.01, 5, 10
 
 
 class Distribution(NamedTuple):
@@ -38,6 +41,9 @@ class Distribution(NamedTuple):
     def with_more(self, value: float, rows: float) -> "Distribution":
         values, at = np.unique(np.append(self.values, value), return_inverse=True)
         return Distribution(values, np.bincount(at, np.append(self.rows, rows)))
+
+    def compressed(self, knee: float) -> "Distribution":
+        return Distribution(steps.compress(IN_MEMORY, self.values, knee), self.rows)
 
     def quantile(self, share: float) -> float:
         below = np.cumsum(self.rows)
@@ -89,8 +95,7 @@ def tame(column: Distribution, *, is_logged: bool = False, may_compress: bool = 
 
     On normal values, and on groups of them, this is plain standardisation.
     """
-    # Well-parted groups of unequal size are skewed too, so only the main one is judged.
-    knee = _knee(column.take(*_bulk(column, 0.5))) if may_compress and not is_logged else 0.0
+    knee = _knee(column) if may_compress and not is_logged else 0.0
     knee = knee if column.quantile(_TAIL_SHARE) >= 0 else 0.0
     step, given = (steps.log, ()) if is_logged else (steps.compress, (knee,))
     raw = Distribution(np.maximum(column.values, 0), column.rows) if knee else column
@@ -104,13 +109,15 @@ def tame(column: Distribution, *, is_logged: bool = False, may_compress: bool = 
         size - 1 - _outermost(seen.mirrored(), size - start, deviation),
         _outermost(seen, stop, deviation),
     )
-    is_flag = ends[1] - ends[0] == 1
+    is_flag = ends[1] - ends[0] == 1 and raw.rows.sum() - raw.rows[list(ends)].sum() < _many(column)
     bounds = []
-    for sign, at, beyond in zip(
-        (-1, 1), ends, (slice(ends[0]), slice(ends[1] + 1, None)), strict=True
-    ):
-        strays = float(raw.rows[beyond].sum())
+    for sign, at in zip((-1, 1), ends, strict=True):
+        strays = float(raw.rows[at::sign][1:].sum())
         farthest, last = float(column.values[-(sign > 0)]), float(raw.values[at])
+        if strays >= _many(column):
+            # Too scattered to keep their places, they all take that of the nearest of them.
+            bounds.append(Bound(float(raw.values[at + sign]), last=farthest, is_capped=True))
+            continue
         value = last if strays else sign * math.inf
         offset = sign * (seen.values[at] - mean)
         if is_capped := bool(start <= at < stop and offset > reach * deviation and not is_flag):
@@ -158,7 +165,7 @@ def _outermost(column: Distribution, bulk: int, deviation: float) -> int:
     A group is a run of enough rows, on a scale like that of the bulk's `deviation`.
     """
     values, rows = column
-    enough = np.clip(_GROUP_SHARE * rows.sum(), *_GROUP_ROWS)
+    enough = min(_many(column), _CLOSE_ROWS)
     starts = [bulk, *(bulk + 1 + np.flatnonzero(np.diff(values[bulk:]) > CAP * deviation))]
     for start, stop in reversed(list(zip(starts, [*starts[1:], len(values)], strict=True))):
         run = column.take(start, stop)
@@ -167,22 +174,64 @@ def _outermost(column: Distribution, bulk: int, deviation: float) -> int:
     return bulk - 1
 
 
+def _many(column: Distribution) -> float:
+    return max(_FEWEST_ROWS, _GROUP_SHARE * float(column.rows.sum()))
+
+
 def _knee(column: Distribution) -> float:
     """Where compression starts, chosen to leave the least skew; zero if there should be none."""
-    values, rows = column
-    if values[0] < 0 or len(values) < 3 or not column.skewness > _SKEWED:
+    # Well-parted groups of unequal size are skewed too, so first the main one alone is judged.
+    shares = 0.5, min(_TAIL_SHARE, _many(column) / column.rows.sum())
+    main, bulk = (column.take(*_bulk(column, share)) for share in shares)
+    if _is_skewed(main) and _has_skewed_body(main):
+        knees, judged = _knees(main), main
+    elif _is_skewed(bulk) and _gain(bulk, _knees(bulk)[0]) > _LEAST_GAIN:
+        knees, judged = _knees(bulk), bulk
+    else:
         return 0.0
-    # A symmetric body with smaller groups near it would only be stretched.
+    return min(knees, key=lambda knee: abs(judged.compressed(knee).skewness))
+
+
+def _is_skewed(column: Distribution) -> bool:
+    return bool(column.values[0] >= 0 and len(column.rows) > 2 and column.skewness > _SKEWED)
+
+
+def _has_skewed_body(column: Distribution) -> bool:
+    """A symmetric body with smaller groups near it would only be stretched."""
     median = column.quantile(0.5)
     top = median + 3 * (median - column.quantile(0.25))
-    body = column.take(0, int(np.searchsorted(values, top, "right")))
-    if len(body.rows) > 2 and body.skewness < _SKEWED_BODY:
-        return 0.0
-    # Far below the smallest values, a knee would only move zero away from the rest.
-    lowest = column.take(int(values[0] == 0), None).quantile(0.01)
-    powers = range(math.frexp(lowest)[1] - 2, math.frexp(values[-1])[1])
+    body = column.take(0, int(np.searchsorted(column.values, top, "right")))
+    return len(body.rows) < 3 or body.skewness >= _SKEWED_BODY
 
-    def skew(knee: float) -> float:
-        return abs(Distribution(steps.compress(IN_MEMORY, values, knee), rows).skewness)
 
-    return min((math.ldexp(1.0, power) for power in powers), key=skew)
+def _knees(column: Distribution) -> list[float]:
+    """Powers of two. Far below the smallest values, one would only move zero away from them."""
+    lowest = column.take(int(column.values[0] == 0), None).quantile(0.01)
+    powers = range(math.frexp(lowest)[1] - 2, math.frexp(column.values[-1])[1])
+    return [math.ldexp(1.0, power) for power in powers]
+
+
+def _gain(column: Distribution, knee: float) -> float:
+    """How much better groups of one width fit after compression (Box and Cox, 1964).
+
+    It is large where the higher groups are the wider ones. The unit is log-likelihood per row.
+    """
+    compressed = column.compressed(knee)
+    slopes = compressed.values / (16 * (knee + column.values))
+    stretch = float(np.average(np.log(slopes), weights=column.rows))
+    return _likelihood(compressed) + stretch - _likelihood(column)
+
+
+def _likelihood(column: Distribution) -> float:
+    """That of the groups that Lloyd's iterations find."""
+    values, rows = column
+    centers = np.linspace(values[0], values[-1], _TRIAL_GROUPS)
+    for _ in range(10):
+        nearest = np.searchsorted((centers[1:] + centers[:-1]) / 2, values)
+        group = np.cumsum(np.diff(nearest, prepend=nearest[0]) > 0)
+        sizes = np.bincount(group, rows)
+        centers = np.bincount(group, rows * values) / sizes
+    # A value stands for all that round to it.
+    rounding = np.gradient(values) ** 2 / 12 if len(values) <= 2 * _TRIAL_GROUPS else 0
+    variance = np.average((values - centers[group]) ** 2 + rounding, weights=rows)
+    return float(sizes @ np.log(sizes / sizes.sum()) / sizes.sum() - np.log(variance) / 2)

@@ -89,7 +89,9 @@ def test_predict_and_load_repeat_every_decision(spark, fitted, tmp_path):
     expected = found.rows["cluster"].fillna(-2).tolist()
     model = clustering_spark.load(fitted.folder)
     assert model.predict(table).filled(-2).tolist() == expected
-    assert [model.predict(table[at : at + 1]).filled(-2).item() for at in range(20)] == expected[:20]
+    assert [model.predict(table[at : at + 1]).filled(-2).item() for at in range(20)] == expected[
+        :20
+    ]
     with pytest.raises(clustering_spark.InputError, match='"12d", which is not a number'):
         model.predict(table.assign(age="12d"))
 
@@ -97,7 +99,10 @@ def test_predict_and_load_repeat_every_decision(spark, fitted, tmp_path):
         "import json, sys; sys.modules['pyspark'] = None; from clustering_spark import load; "
         "print(load(sys.argv[1]).predict(json.load(sys.stdin)).filled(-2).tolist())"
     )
-    words, rows = [sys.executable, "-c", without_spark, fitted.folder], table.to_json(orient="records")
+    words, rows = (
+        [sys.executable, "-c", without_spark, fitted.folder],
+        table.to_json(orient="records"),
+    )
     done = subprocess.run(words, input=rows, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout) == expected
 

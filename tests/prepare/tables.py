@@ -33,7 +33,7 @@ def customers(rows=600, seed=0):
     table = {
         "customer_id": np.arange(rows) * 7 + 100,
         "age": with_gaps(np.array([25, 45, 65])[group] + rng.normal(0, 3, rows)),
-        "spend": rng.lognormal(np.array([3.0, 7.0, 5.0])[group], 0.4),
+        "spend": rng.lognormal(np.array([3.0, 7.0, 5.0])[group], 0.5),
         "income": with_gaps([f"${v:,.2f}" for v in rng.normal(30_000 + 9000 * group, 2000)]),
         "member": rng.random(rows) < 0.2 + 0.3 * group,
         "plan": with_gaps(np.array(["basic", "family", "senior"], object)[plan]),

@@ -83,6 +83,21 @@ def test_well_parted_groups_of_unequal_size_are_not_taken_for_skew():
     assert np.corrcoef(x[:, 0], found[:, 0])[0, 1] == pytest.approx(1)
 
 
+def test_groups_whose_width_grows_with_their_level_are_compressed():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 2000, p=[0.7, 0.2, 0.1])
+    assert found_again(prepared(rng.lognormal(3 + 2 * truth, 0.2)[:, None], **AUTO)[1], truth) == 1
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_many_far_rows_are_no_strays_however_scattered(sign):
+    rng = np.random.default_rng(0)
+    truth = np.arange(2000) < 60
+    x = sign * np.where(truth, rng.uniform(3000, 9000, 2000), rng.normal(20, 3, 2000))
+    model, found = prepared(x[:, None], **AUTO)
+    assert found_again(found, truth) == 1 and "stray" not in str(model.notes)
+
+
 def test_a_flag_and_a_category_part_two_rows_alike_however_rare_their_values():
     rare = np.arange(300) < 6
     rows = pd.DataFrame({"flag": 10 + 5 * rare, "is": rare, "kind": np.where(rare, "a", "b")})
