@@ -71,8 +71,8 @@ def kernel(bench, title, kind):
     rows, ridge = Block(x, np.ones(len(x))), np.full(128, 1e-6)
 
     def ours():
-        mixture = Mixture(COVARIANCES[kind], *start(x, kind))
-        maximise = Maximiser(ridge, ridge, 1.0, textbook=True)
+        mixture = Mixture.of(COVARIANCES[kind], *start(x, kind))
+        maximise = Maximiser(ridge, ridge, np.zeros(128), 1.0, textbook=True)
         for _ in range(KERNEL_ITERATIONS):
             mixture = maximise(mixture, map_in_threads(expect, rows, Density(mixture)))
         # scikit-learn ends with one more E-step.

@@ -13,21 +13,20 @@ class Choice:
     curve: list[dict[str, float]]  # Each has `value` and `score`, and maybe more.
     ranking: list[float]  # Values, best first.
     clear_structure: bool
-    still_improving: bool = False  # At the end of the range that was allowed.
+    still_improving: bool = False  # More groups were seen than the range allows.
 
     @property
     def warnings(self) -> list[str]:
-        chosen = f"{self.parameter} = {self.ranking[0]:g}"
+        chosen, last = f"{self.parameter} = {self.ranking[0]:g}", self.curve[-1]["value"]
         if not self.clear_structure:
             return [
-                f"The data has no clear cluster structure. {chosen} scored best, but its "
-                "clusters are one of many ways to cut up a single cloud."
+                f"The data has no clear cluster structure: no groups with gaps between them were "
+                f"found. {chosen} gives one of many ways to cut up a single cloud."
             ]
         if self.still_improving:
             return [
-                f"There may be finer clusters too: the score is still improving at {self.parameter}"
-                f" = {self.curve[-1]['value']:g}. {chosen} was taken, by the {self.criterion}. "
-                "To look for them, raise maxK."
+                f"There are more than {last:g} parted groups, so some share a cluster. "
+                "To part them, raise maxK."
             ]
         return []
 

@@ -73,6 +73,11 @@ class Diagnostics(Generic[Declared, Kept, Described]):
         """Why low stability may be the sample's fault."""
         return ""
 
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a refit must know of the column of features."""
+        return {}
+
     def setting(self) -> tuple[str, str]:
         """Where nothing was chosen: what was given, and a sentence on it."""
         return f"k = {self.k:,}", "Given, not chosen from the data."
@@ -117,7 +122,9 @@ class Diagnostics(Generic[Declared, Kept, Described]):
 
     def refit(self, rows: Block) -> Ints:
         """The rows' clusters when the algorithm's own fit sees them alone."""
-        held = MemoryRows.of(rows, SurveyPlan(self.options.seed, len(rows.w)))
+        held = MemoryRows.of(
+            rows, SurveyPlan(self.options.seed, len(rows.w)), metadata=self.metadata
+        )
         with watching(lambda _: None):
             fits = [self._algorithm.fit_rows(held, each) for each in self.refit_options(rows)]
         return min(fits, key=lambda fit: fit.summary.loss).model.predict(rows.x)["prediction"]

@@ -87,7 +87,7 @@ def cut_tree(
         k = 1 + int(np.count_nonzero(heights > options.distanceThreshold))
     elif options.k == "auto":
         leaves = Block(tree.sites, tree.weights)
-        choice = suggest_cut(tree.linkage, leaves, int(tree.counts.sum()), options)
+        choice = suggest_cut(tree.linkage, leaves, tree.counts, tree.exact, options)
         k, warnings = int(choice.ranking[0]), choice.warnings
     else:
         assert options.k

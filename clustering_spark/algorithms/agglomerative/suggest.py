@@ -1,121 +1,99 @@
-"""Suggest a cut: where the merge above it stands out most from all merges below it."""
+"""Suggest a cut of a tree."""
 
 import numpy as np
 
-from clustering_spark.algorithms.agglomerative.linkage import Leaves, link
 from clustering_spark.algorithms.agglomerative.merges import cut, top_nodes
 from clustering_spark.algorithms.agglomerative.params import AgglomerativeOptions
 from clustering_spark.core.choice import Choice
+from clustering_spark.core.choose_k import (
+    Candidates,
+    choose_among,
+    count_pieces,
+    find_groups,
+    most_clusters,
+)
 from clustering_spark.core.groups import mean_by_label
 from clustering_spark.core.metrics import to_chord
-from clustering_spark.core.pairs import Pairs
-from clustering_spark.core.rows import Block, Floats, dense
+from clustering_spark.core.moments import Moments
+from clustering_spark.core.round_bic import effective_dimensions, round_bic
+from clustering_spark.core.rows import Block, Floats, Ints, dense
 from clustering_spark.core.sample import make_rng
 
 _LARGEST_GAP = 1e6
-_LEAST_SIDE = 10
-_EVEN_PARTING = 3**0.5  # That of the two halves of an even spread.
-_SHAPELESS_ROWS = 400
-_SHAPELESS_TREES = 20
-# A clear gap is this power, and a clear parting this multiple, of the most in shapeless data.
-_CLEAR_GAP = 1.5
-_CLEAR_PARTING = 1.25
-# Any cloud's outermost rows lie at uneven distances, so a cut that sheds only those needs more.
-_STRAGGLERS_GAP = 5.0
+# A cloud's single-linkage tree sheds a few rows at a time, at heights that creep up.
+_CLEAR_GAP, _LEAST_SIDE = 2.0, 10
 
 
-def suggest_cut(tree: Floats, leaves: Block, rows: int, options: AgglomerativeOptions) -> Choice:
-    # With fewer than two rows a cluster, the gaps only tell which two rows happen to be closest.
-    largest = min(options.maxK, len(leaves.w), max(options.minK, rows // 2))
-    values = np.arange(min(options.minK, largest), largest + 1)
-    heights = np.append(tree[::-1, 2], 0.0)
-    gaps = _gaps(tree, leaves, largest, options.linkage, options.metric)
-    ranking = values[np.argsort(-gaps[values], kind="stable")].tolist()
-    best = ranking[0]
-    usual_gap, usual_parting = _shapeless(leaves, rows, best, options)
-    if np.bincount(cut(tree, best), leaves.w).max() > 0.99 * leaves.w.sum():
-        clear = gaps[best] > max(usual_gap**_CLEAR_GAP, _STRAGGLERS_GAP)
-    else:
-        parted = _parting(tree, leaves, best) > usual_parting * _CLEAR_PARTING
-        clear = parted or gaps[best] > usual_gap**_CLEAR_GAP
-    if not clear and options.minK == 1:
-        ranking = [1, *(k for k in ranking if k != 1)]
-    curve = [
-        {"value": k, "score": gaps[k].item(), "height": heights[k - 1].item()}
-        for k in values.tolist()
-    ]
-    return Choice("k", "merge gap", curve, ranking, bool(clear))
-
-
-def _gaps(tree: Floats, leaves: Block, largest: int, linkage: str, metric: str) -> Floats:
-    """At k: the strength of the last merge undone, over that of the strongest one kept."""
-    depth = min(len(tree), 3 * largest)
-    if linkage in ("average", "complete"):
-        # Their heights grow with the clusters' widths and follow outliers, and so hide the gaps.
-        strengths = _ward_heights(tree, leaves, depth)[::-1]
-    else:
-        strengths = np.array([to_chord(height, metric) for height in tree[::-1, 2][:depth]])
-    strongest = np.maximum.accumulate(np.append(strengths, 0.0)[::-1])[::-1]
-    below = np.maximum(strongest[1:], strengths / _LARGEST_GAP)
-    return np.concatenate([[1.0, 1.0], strengths / np.where(below > 0, below, 1.0)])
-
-
-def _ward_heights(tree: Floats, leaves: Block, depth: int) -> Floats:
-    """The heights that Ward's linkage would give the last `depth` merges."""
-    size = len(tree) + 1
-    nodes, labels = np.unique(top_nodes(tree, depth + 1), return_inverse=True)
-    means = dense(mean_by_label(*leaves, labels, depth + 1))
-    parts = dict(zip(nodes, zip(np.bincount(labels, leaves.w), means, strict=True), strict=True))
-    heights = []
-    for merge in range(len(tree) - depth, len(tree)):
-        (u, a), (v, b) = (parts.pop(int(node)) for node in tree[merge, :2])
-        parts[size + merge] = (u + v, a + (b - a) * (v / (u + v)))
-        heights.append(np.sqrt(2 * u * v / (u + v)) * np.linalg.norm(a - b))
-    return np.array(heights)
-
-
-def _parting(tree: Floats, leaves: Block, k: int) -> float:
-    """How many widths apart the last two clusters to part are, along the line between them.
-
-    A long cloud has a wide gap too, but its halves touch. Single points have no width to judge by.
-    """
-    if k < 2:
-        return 0.0
-    nodes = top_nodes(tree, k)
-    sides = [leaves.take(np.flatnonzero(nodes == node)) for node in tree[1 - k, :2]]
-    if min(len(side.w) for side in sides) < _LEAST_SIDE:
-        return 0.0
-    a, b = ((side.w / side.w.sum()) @ side.x for side in sides)
-    length = float(np.linalg.norm(a - b))
-    along = (a - b) / (length or 1.0)
-    widths = sum(np.sqrt(np.cov(side.x @ along, aweights=side.w, ddof=0)) for side in sides)
-    return length / max(float(widths), length / _LARGEST_GAP) if length else 0.0
-
-
-def _shapeless(
-    leaves: Block, rows: int, k: int, options: AgglomerativeOptions
-) -> tuple[float, float]:
-    """The most gap from k on, and parting at k, in Gaussian and uniform clouds like the data."""
+def suggest_cut(
+    tree: Floats, leaves: Block, counts: Ints, exact: bool, options: AgglomerativeOptions
+) -> Choice:
+    """`counts` are the leaves' numbers of rows."""
     rng = make_rng(options.seed)
-    size = min(rows, max(_SHAPELESS_ROWS, 4 * k))
-    widths = _principal_widths(leaves, rng)
-    largest, widest = max(k, min(options.maxK, size // 2)), 1.0
-    parting = _EVEN_PARTING
-    for turn in range(_SHAPELESS_TREES):
-        draw = rng.standard_normal if turn % 2 else rng.random
-        cloud = Block(draw((size, len(widths))) * widths, np.ones(size))
-        tree = link(Leaves.of_rows(*cloud), options.linkage)
-        gaps = _gaps(tree, cloud, largest, options.linkage, "euclidean")
-        widest = max(widest, gaps[k : largest + 1].max())
-        parting = max(parting, _parting(tree, cloud, k))
-    return widest, parting
+    beyond = options.maxK + 2 + options.maxK // 10
+    most = min(len(counts), most_clusters(counts.sum(), options.minK, beyond))
+    allowed = range(min(options.minK, most), min(options.maxK, most) + 1)
+    # Leaves come sorted, and their first rows must stand for all.
+    order = rng.permutation(len(counts))
+    cuts = {k: cut(tree, k)[order] for k in range(1, most + 1)}
+    # The rows of an approximate leaf do not really lie in one place, so it is one observation.
+    copies = counts[order] if exact else np.ones(len(order))
+    costs = _sums_of_squares(tree, leaves, most)
+    weights = {k: np.bincount(labels, leaves.w[order]) for k, labels in cuts.items()}
+    found = Candidates(leaves.take(order), cuts.__getitem__, weights, costs)
+    heights = np.append(tree[::-1, 2], 0.0)
+
+    def curve(scores: dict[int, float]) -> list[dict[str, float]]:
+        return [{"value": k, "score": scores[k], "height": heights[k - 1].item()} for k in allowed]
+
+    if options.linkage == "single":
+        gaps = _gaps(heights, allowed, options.metric)
+        return _by_gap(found, copies, counts[order], gaps, curve(gaps))
+    dimensions = effective_dimensions(found.rows, cuts[most], rng)
+    bics = {
+        k: round_bic(costs[k] / (costs[1] or 1), weights[k], copies.sum(), dimensions) for k in cuts
+    }
+    pieces = count_pieces(bics)
+    groups = find_groups(found.rows, copies, cuts[pieces])
+    return choose_among(found, pieces, groups, allowed, curve(bics))
 
 
-def _principal_widths(leaves: Block, rng: np.random.Generator) -> Floats:
-    """From distances between sampled leaves, which serves rows of any width, sparse ones too."""
-    x = leaves.x[rng.choice(len(leaves.w), _SHAPELESS_ROWS, p=leaves.w / leaves.w.sum())]
-    squares = Pairs(x, x).distances(slice(0, _SHAPELESS_ROWS)) ** 2
-    squares -= squares.mean(axis=0)
-    squares -= squares.mean(axis=1, keepdims=True)
-    variances = np.linalg.eigvalsh(-squares)
-    return np.sqrt(variances[variances > 1e-6 * variances[-1]]) if variances.any() else np.ones(1)
+def _sums_of_squares(tree: Floats, leaves: Block, most: int) -> dict[int, float]:
+    """Within the clusters of each cut into at most `most`. Every merge adds Ward's cost."""
+    size = len(tree) + 1
+    nodes, labels = np.unique(top_nodes(tree, most), return_inverse=True)
+    means, weights = dense(mean_by_label(*leaves, labels, most)), np.bincount(labels, leaves.w)
+    clusters = (leaves.take(np.flatnonzero(labels == j)) for j in range(most))
+    costs = {most: float(sum(Moments.of(cluster).scatter.sum() for cluster in clusters))}
+    parts = dict(zip(nodes, zip(weights, means, strict=True), strict=True))
+    for k in range(most - 1, 0, -1):
+        (u, a), (v, b) = (parts.pop(int(node)) for node in tree[-k, :2])
+        parts[2 * size - 1 - k] = (u + v, a + (b - a) * (v / (u + v)))
+        costs[k] = costs[k + 1] + float(u * v / (u + v) * np.square(a - b).sum())
+    return costs
+
+
+def _gaps(heights: Floats, allowed: range, metric: str) -> dict[int, float]:
+    """At k: the height of the last merge undone, over that of the highest one kept."""
+    gaps = {1: 1.0}
+    for k in range(2, allowed[-1] + 1):
+        undone, kept = (to_chord(height, metric) for height in heights[k - 2 : k])
+        gaps[k] = float(undone / (max(kept, undone / _LARGEST_GAP) or 1.0))
+    return {k: gaps[k] for k in allowed}
+
+
+def _by_gap(
+    found: Candidates,
+    copies: Floats,
+    counts: Ints,
+    gaps: dict[int, float],
+    curve: list[dict[str, float]],
+) -> Choice:
+    """Single linkage follows shapes such as rings, which no straight valley parts."""
+    ranking = sorted(gaps, key=lambda k: -gaps[k])
+    labels = found.labels(ranking[0])
+    sizeable = np.count_nonzero(np.bincount(labels, counts) >= _LEAST_SIDE)
+    clear = gaps[ranking[0]] >= _CLEAR_GAP and sizeable > 1
+    clear = clear or find_groups(found.rows, copies, labels).any()
+    if not clear and 1 in gaps:
+        ranking = [1, *(k for k in ranking if k != 1)]
+    return Choice("k", "merge gap", curve, list(ranking), bool(clear))

@@ -1,58 +1,72 @@
-"""Choose the number of components by BIC on a sample."""
+"""Choose the number of components on a sample."""
 
 import numpy as np
 
 from clustering_spark.algorithms.kmeans.lloyd import Goal
 from clustering_spark.algorithms.kmeans.path import kmeans_path
-from clustering_spark.algorithms.mixture.covariance import Covariance
+from clustering_spark.algorithms.mixture.expectation import ROUGH, Density
+from clustering_spark.algorithms.mixture.model import Mixture
 from clustering_spark.algorithms.mixture.search import Attempt, Starter
 from clustering_spark.core.choice import Choice
-from clustering_spark.core.rows import Block, Floats, is_sparse
+from clustering_spark.core.choose_k import (
+    Candidates,
+    choose_among,
+    count_pieces,
+    find_groups,
+    most_clusters,
+)
+from clustering_spark.core.rows import Ints
 from clustering_spark.core.sample import Sample
 
 _TOL = 1e-4
-_FINALISTS = 3
-# On Kass and Raftery's scale, very strong evidence.
-_STRONG_EVIDENCE = 10
 
 
 def choose_components(
-    sample: Sample, least: int, most: int, kind: Covariance, rng: np.random.Generator
-) -> Choice:
+    sample: Sample, least: int, most: int, plain: Starter, rng: np.random.Generator
+) -> tuple[Choice, Mixture]:
+    """The choice among `least` to `most` components, and the fit that stood for it."""
     rows, n = sample.block, sample.effective_size()
-    plain = Starter(rows, kind, None)
     scaled = plain.scaled(plain.overall_scale())
-    path = kmeans_path(scaled, most, rng, Goal())
+    path = kmeans_path(scaled, most_clusters(n, least, most), rng, Goal())
     most = max(path)
-    finest = plain.from_centers(scaled, path[most].centers)
-    # A component on a few rows, or on one rounded value, would buy likelihood with no cluster.
-    starter = Starter(rows, kind, 1e4 * finest.maximise.rescue + _rounding_variance(rows))
+    allowed = range(min(least, most), most + 1)
+    # A component on a few rows would buy likelihood with no cluster.
+    starter = plain.with_ridge(1e4 * plain.from_centers(scaled, path[most].centers).maximise.rescue)
 
     def bic(attempt: Attempt) -> float:
         return attempt.mixture.bic(n * attempt.score, n)
 
-    fits = {}
-    for k in sorted({1, *range(min(least, most), most + 1)}):
-        iterations = np.clip(2 * starter.affordable_passes(k) / most, 5, 100)
-        fits[k] = starter.from_centers(scaled, path[k].centers).advance(rows, iterations, _TOL)
-    allowed = [k for k in fits if k >= min(least, most)]
-    # One start can miss, which favours a larger k: the values up to the leader get several.
-    leader = min(allowed, key=lambda k: bic(fits[k]))
-    for k in allowed[: allowed.index(leader) + 1][-_FINALISTS:]:
-        fits[k] = min(fits[k], starter.best(k, rng), key=bic)
-    ranking = sorted(allowed, key=lambda k: bic(fits[k]))
-    best = fits[ranking[0]]
-    # Several Gaussians also beat one on uniform rows, but they do not beat the uniform density.
-    extent = np.maximum(plain.moments.high - plain.moments.low, np.sqrt(12 * best.maximise.ridge))
-    clear = bic(best) < bic(fits[1]) - _STRONG_EVIDENCE and best.score > -np.log(extent).sum()
+    def iterations(k: int) -> float:
+        return float(np.clip(2 * starter.affordable_passes(k) / most, 5, 100))
+
+    fits = {
+        k: starter.from_centers(scaled, path[k].centers).advance(rows, iterations(k), _TOL)
+        for k in sorted(path)
+    }
+
+    def labels(k: int) -> Ints:
+        return Density(fits[k].mixture, ROUGH)(rows.x)["prediction"]
+
+    searched = {1}
+
+    def search(k: int) -> None:
+        if k not in searched:
+            searched.add(k)
+            fits[k] = min(fits[k], starter.best(k, rng), key=bic)
+
+    # One start can miss, which favours a larger k, so the leader and the value below get several.
+    for _ in range(2):
+        leader = min(fits, key=lambda k: bic(fits[k]))
+        search(max(1, leader - 1))
+    search(leader)
+    pieces = count_pieces({k: bic(fit) for k, fit in fits.items()})
+    groups = find_groups(scaled, sample.rows * sample.chance, labels(pieces))
+    if 1 < (count := int(groups.max()) + 1) < pieces:
+        joined = starter.from_labels(groups, count).advance(rows, iterations(count), _TOL)
+        fits[count] = min(fits[count], joined, key=bic)
+    # Level past the lowest BIC, so that the elbow is never at more components than the rows bear.
+    costs = dict(zip(fits, np.minimum.accumulate([bic(fit) for fit in fits.values()]), strict=True))
+    found = Candidates(scaled, labels, {k: fit.mixture.weights for k, fit in fits.items()}, costs)
     curve = [{"value": k, "score": bic(fits[k])} for k in allowed]
-    return Choice("k", "BIC", curve, list(ranking), bool(clear), least < ranking[0] == most)
-
-
-def _rounding_variance(rows: Block) -> Floats | float:
-    """The variance that recording each column in steps has hidden."""
-    if is_sparse(rows.x):
-        return 0.0
-    gaps = np.diff(np.sort(rows.x[:8192], axis=0), axis=0)
-    step = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
-    return np.where(np.isfinite(step), step**2 / 12, 0.0)
+    choice = choose_among(found, pieces, groups, allowed, curve)
+    return choice, fits[int(choice.ranking[0])].mixture

@@ -39,6 +39,10 @@ class Covariance(ABC):
         return covariances
 
     @abstractmethod
+    def widen(self, covariances: Floats, floor: Floats) -> Floats:
+        """The likeliest covariances that are nowhere narrower than the variances `floor` (d)."""
+
+    @abstractmethod
     def variances(self, covariances: Floats) -> Floats:
         """The diagonals, (..., d), as a view that can be written to."""
 
@@ -94,6 +98,17 @@ class Full(Covariance):
     def working_shape(self, k: int, d: int) -> tuple[int, ...]:
         return k, d, d
 
+    def widen(self, covariances: Floats, floor: Floats) -> Floats:
+        # Where a covariance is white, raise its eigenvalues to the floor's (after Ingrassia, 2004).
+        for covariance in covariances:
+            if self.factor(covariance - np.diag(floor)) is None:
+                lower = np.linalg.cholesky(covariance)
+                root = lapack.dtrtri(lower, lower=True)[0] * np.sqrt(floor)
+                ratios, axes = np.linalg.eigh(root @ root.T)
+                lacking = lower @ axes * np.sqrt(np.maximum(ratios - 1, 0))
+                covariance += lacking @ lacking.T
+        return covariances
+
     def variances(self, covariances: Floats) -> Floats:
         return np.einsum("...ii->...i", covariances)
 
@@ -104,6 +119,8 @@ class Full(Covariance):
         return a[:, :, None] * b[:, None, :]
 
     def factor(self, covariance: Floats) -> Floats | None:
+        if not covariance.size:
+            return covariance
         lower, failed = lapack.dpotrf(covariance, lower=True, clean=True)
         # A pivot lost in rounding makes the density noise.
         if failed or (lower.diagonal() ** 2 < 1e-14 * covariance.diagonal()).any():
@@ -169,6 +186,9 @@ class Diagonal(Covariance):
     def working_shape(self, k: int, d: int) -> tuple[int, ...]:
         return k, d
 
+    def widen(self, covariances: Floats, floor: Floats) -> Floats:
+        return np.maximum(covariances, floor)
+
     def variances(self, covariances: Floats) -> Floats:
         return covariances
 
@@ -222,7 +242,11 @@ class Spherical(Diagonal):
         return covariances[:, 0]
 
     def constrain(self, covariances: Floats, weights: Floats) -> Floats:
-        return self.expand(covariances.mean(axis=1), *covariances.shape)
+        k, d = covariances.shape
+        return self.expand(covariances.sum(axis=1) / max(d, 1), k, d)
+
+    def widen(self, covariances: Floats, floor: Floats) -> Floats:
+        return np.maximum(covariances, floor.mean())
 
 
 COVARIANCES: dict[str, Covariance] = {

@@ -29,6 +29,7 @@ class GaussianMixtureModel(
     ----------
     weights : list of k numbers
     means : array (k, d)
+        For a category's feature, the share of that value times what a row that has it holds.
     covariances : array, in the shape that `initialCovariances` takes
     summary : GaussianMixtureSummary
         `clusterSizes`, `logLikelihood`, `bic`, `choice` and more. A loaded model has none.
@@ -50,7 +51,7 @@ class GaussianMixtureModel(
 
     @property
     def means(self) -> Floats:
-        return self._fitted.mixture.means.copy()
+        return self._fitted.means.copy()
 
     @property
     def covariances(self) -> Floats:
@@ -60,11 +61,10 @@ class GaussianMixtureModel(
     def gaussians(self) -> list[MultivariateGaussian]:
         mixture, d = self._fitted.mixture, self.numFeatures
         refuse_large_model(8 * mixture.k * d * d, "Whole matrices", "Use means and covariances.")
+        matrices = map(mixture.kind.matrix, mixture.kind.expand(self.covariances, mixture.k, d))
         return [
             MultivariateGaussian(DenseVector(mean), DenseMatrix(d, d, matrix.ravel(order="F")))
-            for mean, matrix in zip(
-                self.means, map(mixture.kind.matrix, mixture.covariances), strict=True
-            )
+            for mean, matrix in zip(self.means, matrices, strict=True)
         ]
 
     @property
@@ -85,6 +85,9 @@ class GaussianMixtureModel(
     def sample(self, numRows: int, seed: int = 0) -> tuple[Floats, Ints]:
         """Draw rows (numRows, d) from the mixture, and the component that each came from."""
         return self._fitted.mixture.draw(numRows, make_rng(seed))
+
+    def _format_version(self) -> int:
+        return 2 if self._fitted.categories else 1
 
 
 class GaussianMixture(ClusterEstimator[MixtureOptions, GaussianMixtureModel], algorithm=ALGORITHM):

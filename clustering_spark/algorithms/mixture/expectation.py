@@ -31,12 +31,14 @@ class Expected(PerCluster):
     weight: Floats
     first: Floats
     second: Floats
+    counts: Floats  # (k, levels)
 
 
 class _Tile(NamedTuple):
     rows: slice
     columns: Floats  # (d, n): the rows, transposed. Empty if no component needs them.
     terms: Features  # (terms, n): 1, each feature less the origin, and products of those.
+    held: Floats  # (levels, n): 1 where a row has the level.
     labels: Ints
     responsibilities: Floats  # (k, n)
     log_density: Floats
@@ -53,6 +55,7 @@ class Density:
     def __init__(self, mixture: Mixture, loss: float = EXACT) -> None:
         kind, d = mixture.kind, mixture.dim
         self.kind, self.means = kind, mixture.means
+        self._levels, self._log_shares = mixture.levels, np.log(mixture.shares)
         factors = mixture.factors()
         with np.errstate(divide="ignore"):
             log_scale = np.log(kind.variances(factors)).sum(axis=1) + np.log(mixture.weights)
@@ -78,7 +81,7 @@ class Density:
     def sum_over(self, blocks: Iterable[Block]) -> Expected:
         k, d = self.means.shape
         shape = self.kind.working_shape(k, d)
-        sums = Expected(np.zeros(k), np.zeros(k), np.zeros(k), np.zeros((k, d)), np.zeros(shape))
+        sums = Expected(*map(np.zeros, (k, k, k, (k, d), shape, self._log_shares.shape)))
         term_sums: Any = 0.0
         for x, w in blocks:
             for tile in self._tiles(x):
@@ -88,6 +91,8 @@ class Density:
                 sums.log_likelihood += np.bincount(tile.labels, w[tile.rows] * tile.log_density, k)
                 if len(self._direct) < k:
                     term_sums += weighted @ tile.terms.T
+                if len(tile.held):
+                    sums.counts += weighted @ tile.held.T
                 for j in self._direct:
                     self._add_directly(sums, j, tile.columns, weighted[j])
         if np.ndim(term_sums):
@@ -109,12 +114,17 @@ class Density:
 
     def _tiles(self, x: Features) -> Iterator[_Tile]:
         only_squares = not self._direct and len(self._pairs[0]) == x.shape[1]
-        parts = self._sparse_logs(x) if is_sparse(x) and only_squares else self._dense_logs(x)
+        stays_sparse = is_sparse(x) and only_squares and not len(self._levels)
+        parts = self._sparse_logs(x) if stays_sparse else self._dense_logs(x)
         for where, columns, terms, logs in parts:
+            held = np.empty(0)
+            if len(self._levels):
+                held = self._levels.held_by(dense(x[where]))
+                logs += self._log_shares @ held
             labels, highest = _subtract_highest(logs)
             # NumPy's exp uses SIMD, and numba's does not.
             total = _normalise(np.exp(logs, out=logs))
-            yield _Tile(where, columns, terms, labels, logs, highest + np.log(total))
+            yield _Tile(where, columns, terms, held, labels, logs, highest + np.log(total))
 
     def _sparse_logs(self, x: Features) -> Iterator[tuple[slice, Floats, Features, Floats]]:
         step = 1 + _SPARSE_TILE_VALUES // len(self.means)
@@ -130,9 +140,9 @@ class Density:
         k, d = self.means.shape
         any_expanded = len(self._direct) < k
         width = self._coefficients.shape[1] if any_expanded else d
-        step = min(1024, max(32, _TILE_VALUES // max(width, k) // 16 * 16))
+        step = min(1024, max(32, _TILE_VALUES // max(width, k, len(self._levels)) // 16 * 16))
         for start in range(0, x.shape[0], step):
-            rows = frozen(dense(x[start : start + step]))
+            rows = frozen(dense(self._levels.numbers_of(x[start : start + step])))
             terms = columns = np.empty(0)
             if any_expanded:
                 terms = _write_terms(rows, self._origin, *self._pairs)

@@ -1,7 +1,7 @@
 """Gaussian mixtures: search for a start on a weighted sample, then finish with EM on all rows."""
 
 import math
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from clustering_spark.algorithms.mixture.covariance import COVARIANCES
 from clustering_spark.algorithms.mixture.expectation import Density, Expected, expect
 from clustering_spark.algorithms.mixture.fitted import FittedMixture, GaussianMixtureSummary
 from clustering_spark.algorithms.mixture.maximisation import Maximiser
-from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.algorithms.mixture.model import PER_COMPONENT, Mixture
 from clustering_spark.algorithms.mixture.params import MixtureOptions
 from clustering_spark.algorithms.mixture.search import Attempt, Starter
+from clustering_spark.core.categories import Levels, categories_in
 from clustering_spark.core.choice import Choice
 from clustering_spark.core.numbering import by_falling_size
 from clustering_spark.core.sample import make_rng
@@ -29,8 +30,6 @@ from clustering_spark.engine.rows import Rows
 from clustering_spark.engine.runner import State, Step, run
 from clustering_spark.errors import InputError
 from clustering_spark.stages.fitted import Fit
-
-_ARRAYS = ("weights", "means", "covariances")
 
 
 def check_dim(options: MixtureOptions, dim: int) -> None:
@@ -73,7 +72,7 @@ def fit_mixture(rows: Rows, options: MixtureOptions) -> Fit[FittedMixture, Gauss
     sizes = row_counts(survey, outcome.statistics.rows, lambda x: Density(mixture)(x)["prediction"])
     warnings = algorithm.choice.warnings if algorithm.choice else []
     if not options.initialMeans:
-        order = by_falling_size(sizes, mixture.means)
+        order = by_falling_size(sizes, mixture.centers)
         mixture, sizes = mixture.take(order), sizes[order]
         if options.k != "auto" and mixture.k < options.k:
             warnings.append(too_few_rows(mixture.k, options.k))
@@ -85,7 +84,7 @@ def fit_mixture(rows: Rows, options: MixtureOptions) -> Fit[FittedMixture, Gauss
     summary = GaussianMixtureSummary(
         clusterSizes=sizes.tolist(),
         warnings=warnings,
-        centers=mixture.means,
+        centers=mixture.centers,
         weights=mixture.weights.tolist(),
         chosen=algorithm.choice,
         numIter=outcome.iterations,
@@ -96,8 +95,8 @@ def fit_mixture(rows: Rows, options: MixtureOptions) -> Fit[FittedMixture, Gauss
         bic=mixture.bic(log_likelihood, max(survey.weight, survey.rows)),
         aic=mixture.aic(log_likelihood),
     )
-    arrays = mixture.weights, mixture.means, mixture.kind.compact(mixture.covariances)
-    return Fit(FittedMixture(options.covarianceType, *arrays), summary)
+    arrays = mixture.weights, mixture.centers, mixture.whole_covariances()
+    return Fit(FittedMixture(options.covarianceType, *arrays, algorithm.categories), summary)
 
 
 class ExpectationMaximisation:
@@ -110,6 +109,7 @@ class ExpectationMaximisation:
         self.rows = rows
         self.options = options
         self.kind = COVARIANCES[options.covarianceType]
+        self.categories = categories_in(rows.metadata)
         self.choice: Choice | None = None
 
     def step(self, mixture: Mixture) -> Step[Mixture, Expected]:
@@ -121,50 +121,56 @@ class ExpectationMaximisation:
         return abs(current - previous) < self.options.tol * self.rows.survey.weight
 
     def freeze(self, mixture: Mixture) -> State:
-        arrays = {name: getattr(mixture, name) for name in _ARRAYS}
+        arrays = {name: getattr(mixture, name) for name in PER_COMPONENT}
         return {**arrays, **asdict(self.maximise), "choice": self.choice and asdict(self.choice)}
 
     def thaw(self, state: State) -> Mixture:
         self.choice = state["choice"] and Choice(**state["choice"])
         self.maximise = Maximiser(**{f.name: state[f.name] for f in fields(Maximiser)})
-        return Mixture(self.kind, *(state[name] for name in _ARRAYS))
+        levels = Levels(self.categories or [], self.rows.survey.dim)
+        return Mixture(self.kind, levels=levels, **{name: state[name] for name in PER_COMPONENT})
 
     def start(self) -> Mixture:
         options, survey = self.options, self.rows.survey
         attempt = self._given() if options.initialMeans else self._searched()
         row_weight = survey.weight / survey.rows
-        ridge, rescue = attempt.maximise.ridge, attempt.maximise.rescue
-        self.maximise = Maximiser(ridge, rescue, row_weight, textbook=options.tol == 0)
+        self.maximise = replace(
+            attempt.maximise, row_weight=row_weight, textbook=options.tol == 0, moved=[]
+        )
         return attempt.mixture
 
     def _searched(self) -> Attempt:
         options, rng = self.options, make_rng(self.options.seed)
         sample = weighted_sample(self.rows, options.largest_k, options)
-        k = options.largest_k
+        k, tried = options.largest_k, []
+        starter = Starter(sample.block, self.kind, options.regCovar, self.categories)
         if options.k == "auto":
             report("Choosing k")
-            self.choice = choose_components(sample, options.minK, k, self.kind, rng)
-            k = int(self.choice.ranking[0])
-        starter = Starter(sample.block, self.kind, options.regCovar)
+            plain = Starter(sample.block, self.kind, None, self.categories)
+            self.choice, chosen = choose_components(sample, options.minK, k, plain, rng)
+            k, tried = chosen.k, [starter.resume(chosen)]
         if len(sample) <= k:
             return starter.from_labels(np.arange(len(sample)), len(sample))
         report("Searching for a start")
-        best = starter.best(k, rng)
+        best = max([starter.best(k, rng), *tried], key=lambda attempt: attempt.score)
         return starter.polish(best) if sample.is_complete else best
 
     def _given(self) -> Attempt:
         """The user's start. Rows nearest to each mean supply whatever it leaves out."""
-        options, kind = self.options, self.kind
+        options, kind, survey = self.options, self.kind, self.rows.survey
+        starter = Starter(survey.sample.block, kind, options.regCovar, self.categories)
+        if not self.categories:
+            starter.moments = survey.moments
+        if options.tol == 0:
+            starter.floor[:] = 0  # Textbook EM has none.
         means = np.array(options.initialMeans)
-        starter = Starter(self.rows.survey.sample.block, kind, options.regCovar)
-        starter.moments = self.rows.survey.moments
         weights = np.array(options.initialWeights or [])
-        if options.initialCovariances:
-            covariances = kind.expand(np.array(options.initialCovariances), *means.shape)
-        if not (options.initialWeights and options.initialCovariances):
+        covariances = np.array(options.initialCovariances or [])
+        if not (weights.size and covariances.size):
             scale = starter.overall_scale()
             near = starter.from_centers(starter.scaled(scale), means / scale).mixture
-            weights = weights if options.initialWeights else near.weights
-            covariances = covariances if options.initialCovariances else near.covariances
-        mixture = Mixture(kind, weights / weights.sum(), means, covariances)
+            weights = weights if weights.size else near.weights
+            covariances = covariances if covariances.size else near.whole_covariances()
+        weights = weights / weights.sum()
+        mixture = Mixture.of(kind, weights, means, covariances, self.categories or ())
         return Attempt(mixture, starter.maximiser(mixture.pooled_variances()))

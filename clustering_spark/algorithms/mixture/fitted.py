@@ -1,5 +1,6 @@
 """What EM finds: weighted Gaussians, and a summary."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from clustering_spark.algorithms.mixture.covariance import COVARIANCES
 from clustering_spark.algorithms.mixture.expectation import Density
 from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.core.categories import Category
 from clustering_spark.core.rows import Features, Floats
 from clustering_spark.engine.backends import table_of
 from clustering_spark.engine.files import Location
@@ -19,11 +21,21 @@ from clustering_spark.stages.summary import IterativeSummary, fact
 class FittedMixture(Fitted):
     metric = "euclidean"
 
-    def __init__(self, kind: str, weights: Floats, means: Floats, covariances: Floats) -> None:
-        """`covariances` have scikit-learn's shape for that kind."""
-        self._kind = kind
-        expanded = COVARIANCES[kind].expand(covariances, *means.shape)
-        self.mixture = Mixture(COVARIANCES[kind], weights, means, expanded)
+    def __init__(
+        self,
+        kind: str,
+        weights: Floats,
+        means: Floats,
+        covariances: Floats,
+        categories: Sequence[Category] | None = None,
+    ) -> None:
+        """The arrays span all features, and `covariances` have scikit-learn's shape for that kind.
+
+        `categories` is None unless the rows were a prepared table.
+        """
+        self._kind, self.categories = kind, categories
+        self.means, self.covariances = means, np.ascontiguousarray(covariances)
+        self.mixture = Mixture.of(COVARIANCES[kind], weights, means, covariances, categories or ())
         self._density = Density(self.mixture)
 
     @property
@@ -32,11 +44,7 @@ class FittedMixture(Fitted):
 
     @property
     def dim(self) -> int:
-        return self.mixture.dim
-
-    @property
-    def covariances(self) -> Floats:
-        return np.ascontiguousarray(self.mixture.kind.compact(self.mixture.covariances))
+        return self.means.shape[1]
 
     def __call__(self, x: Features) -> dict[str, Any]:
         return self._density(x)
@@ -44,17 +52,19 @@ class FittedMixture(Fitted):
     def as_start(self) -> dict[str, Any]:
         return {
             "initialWeights": self.mixture.weights,
-            "initialMeans": self.mixture.means,
+            "initialMeans": self.means,
             "initialCovariances": self.covariances,
         }
 
     def state(self) -> State:
-        arrays = {"weights": self.mixture.weights, "means": self.mixture.means}
-        return {"kind": self._kind, **arrays, "covariances": self.covariances}
+        arrays = {"weights": self.mixture.weights, "means": self.means}
+        categories = {"categories": self.categories} if self.categories else {}
+        return {"kind": self._kind, **arrays, "covariances": self.covariances, **categories}
 
     @classmethod
     def restore(cls, state: State, metric: str, folder: Location) -> "FittedMixture":
-        return cls(**state)
+        categories = [Category(*each) for each in state.get("categories", ())]
+        return cls(**{**state, "categories": categories or None})
 
 
 @dataclass(kw_only=True, eq=False)

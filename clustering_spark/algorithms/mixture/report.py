@@ -1,6 +1,7 @@
 """Mixtures in the report: how to fit a sample again, the BIC, and the components' outlines."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from clustering_spark.algorithms.kmeans.report import (
 from clustering_spark.algorithms.mixture.fitted import FittedMixture, GaussianMixtureSummary
 from clustering_spark.algorithms.mixture.params import MixtureOptions
 from clustering_spark.algorithms.mixture.search import Attempt, Starter
+from clustering_spark.core.categories import as_metadata
 from clustering_spark.core.rows import Block, Floats, Ints
 from clustering_spark.explain.diagnostics import Diagnostics, from_quick_fits
 from clustering_spark.explain.drawn import Drawn
@@ -32,6 +34,10 @@ class MixtureDiagnostics(Diagnostics[MixtureOptions, FittedMixture, GaussianMixt
     @property
     def expects_round(self) -> bool:
         return False
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return as_metadata(self.fitted.categories)
 
     def details(self) -> dict[str, str]:
         return {"Covariances": self.options.covarianceType}
@@ -66,6 +72,8 @@ class MixtureDiagnostics(Diagnostics[MixtureOptions, FittedMixture, GaussianMixt
         ]
 
     def outlines(self, clusters: Ints) -> dict[int, Floats]:
+        if self.fitted.categories:
+            return {}
         angles = np.linspace(0, 2 * np.pi, 65)
         circle = 2 * np.column_stack([np.cos(angles), np.sin(angles)])
         mixture = self.fitted.mixture
@@ -90,7 +98,9 @@ class MixtureDiagnostics(Diagnostics[MixtureOptions, FittedMixture, GaussianMixt
         return curve
 
     def _starter(self, rows: Block) -> Starter:
-        return Starter(rows, self.fitted.mixture.kind, self.options.regCovar)
+        return Starter(
+            rows, self.fitted.mixture.kind, self.options.regCovar, self.fitted.categories
+        )
 
     def _passes(self, some: Drawn) -> float:
         return self._starter(some.block).affordable_passes(self.k) if len(some) > 2 * self.k else 0

@@ -1,5 +1,7 @@
 """A mixture on a sample: several starts from k-means, of which EM keeps the likeliest."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +13,20 @@ from clustering_spark.algorithms.mixture.covariance import Covariance
 from clustering_spark.algorithms.mixture.expectation import ROUGH, Density, expect
 from clustering_spark.algorithms.mixture.maximisation import Maximiser, default_ridge
 from clustering_spark.algorithms.mixture.model import Mixture
+from clustering_spark.core.categories import Category, Levels
 from clustering_spark.core.moments import Moments
 from clustering_spark.core.nearest import Centers
-from clustering_spark.core.rows import Block, Floats, Ints, dense, is_sparse, scale_columns
+from clustering_spark.core.rounding import ROWS_TO_JUDGE, local_steps, smallest_steps
+from clustering_spark.core.rows import (
+    Block,
+    Features,
+    Floats,
+    Ints,
+    dense,
+    is_sparse,
+    scale_columns,
+    squared_norms,
+)
 from clustering_spark.core.statistics import map_in_threads
 from clustering_spark.core.threads import single_threaded_blas
 
@@ -24,6 +37,7 @@ _FIRST_ROUND = 10
 _TOL = 3e-4
 _FINAL_TOL = 1e-6
 _SAME_OPTIMUM = 2e-3
+_WIDEST_TURNED, _TURNED_ROWS = 32, 4096
 _GROUP_VALUES = 1 << 22
 
 
@@ -51,9 +65,28 @@ class Attempt:
 class Starter:
     """Makes starts on one sample. None depends on the columns' units, unless the kind does."""
 
-    def __init__(self, rows: Block, kind: Covariance, ridge: float | Floats | None) -> None:
+    def __init__(
+        self,
+        rows: Block,
+        kind: Covariance,
+        ridge: float | Floats | None,
+        categories: Sequence[Category] | None = None,
+    ) -> None:
+        """`categories` is None unless the rows are a prepared table."""
         self.rows, self.kind, self._ridge = rows, kind, ridge
-        self.moments = Moments.of(rows)
+        self.levels = Levels(categories or [], rows.x.shape[1])
+        self.numbers = Block(self.levels.numbers_of(rows.x), rows.w)
+        self.moments = Moments.of(self.numbers)
+        self.floor = np.zeros_like(self.moments.mean)
+        if ridge is None:
+            self.floor = rounding_floor(
+                self.numbers.x, self.moments.variance, categories is not None
+            )
+
+    def with_ridge(self, ridge: Floats) -> "Starter":
+        other = copy.copy(self)
+        other._ridge = ridge
+        return other
 
     def best(self, k: int, rng: np.random.Generator) -> Attempt:
         """Run every start a little, the better third further, and the best to the end."""
@@ -73,11 +106,23 @@ class Starter:
             if number == 1 and abs(attempts[0].score - attempts[1].score) < _SAME_OPTIMUM:
                 del attempts[1]
                 break
+        if (turned := self._turned_start(k, rng)) is not None:
+            # Its worth soon shows: where it helps, the other starts cut across the clusters.
+            turned.advance(rows, min(_FIRST_ROUND, passes / 40), _TOL)
+            if turned.score > max(attempt.score for attempt in attempts) + _SAME_OPTIMUM:
+                attempts.append(turned)
         attempts.sort(key=lambda attempt: -attempt.score)
         finalists = attempts[: (len(attempts) + 2) // 3]
         for attempt in finalists:
             attempt.advance(rows, min(3 * _FIRST_ROUND, passes / 8), _TOL)
         return max(finalists, key=lambda attempt: attempt.score)
+
+    def resume(self, mixture: Mixture) -> Attempt:
+        """Take on a fit that had another ridge."""
+        resumed = Attempt(mixture, self.maximiser(mixture.pooled_variances()))
+        return resumed.advance(
+            self.rows, min(_FIRST_ROUND, self.affordable_passes(mixture.k) / 8), _TOL
+        )
 
     def polish(self, attempt: Attempt) -> Attempt:
         """Go on to a tight optimum, which pays only if the sample is all the rows."""
@@ -85,18 +130,20 @@ class Starter:
         return attempt.advance(self.rows, min(200, passes / 4), _FINAL_TOL)
 
     def affordable_passes(self, k: int) -> float:
-        n, d = self.rows.x.shape
-        terms = 32 + d + np.prod(self.kind.working_shape(1, d)) / 2
+        n, d = self.numbers.x.shape
+        terms = 32 + d + len(self.levels) + np.prod(self.kind.working_shape(1, d)) / 2
         if is_sparse(self.rows.x) and len(self.kind.working_shape(1, d)) == 2:
             terms = 32 + 20 * (self.rows.x.nnz + 20 * d) / n
         return float(_WORK / (n * (k + 4) * terms))
 
     def overall_scale(self) -> Floats:
-        deviations = np.sqrt(self.moments.variance)
+        """(features): the numbers' deviations. Categories keep their heights."""
+        scale = np.ones(self.levels.dim)
         # Scaling sparse rows would make the rarest features count most.
-        if not self.kind.has_units_by_column or is_sparse(self.rows.x):
-            return np.ones_like(deviations)
-        return np.where(deviations > 0, deviations, 1.0)
+        if self.kind.has_units_by_column and not is_sparse(self.rows.x):
+            deviations = np.sqrt(self.moments.variance)
+            scale[self.levels.numbers] = np.where(deviations > 0, deviations, 1.0)
+        return scale
 
     def scaled(self, scale: Floats) -> Block:
         return Block(scale_columns(self.rows.x, 1 / scale), self.rows.w)
@@ -106,13 +153,16 @@ class Starter:
 
     def from_labels(self, labels: Ints, k: int) -> Attempt:
         """The mixture of these groups of rows. An empty one takes after all the rows."""
-        x, w = self.rows
+        x, w = self.numbers
         d = x.shape[1]
         mass, means = np.full(k, w.min()), np.tile(self.moments.mean, (k, 1))
         spread = np.zeros(self.kind.working_shape(k, d))
+        counts = np.zeros((k, len(self.levels)))
         for j in np.unique(labels):
             members = np.flatnonzero(labels == j)
-            group = Moments.of(self.rows.take(members))
+            if len(self.levels):
+                counts[j] = self.levels.held_by(dense(self.rows.x[members])) @ w[members]
+            group = Moments.of(self.numbers.take(members))
             mass[j], means[j] = group.weight, group.mean
             if spread.ndim == 2:
                 spread[j] = group.variance
@@ -124,14 +174,16 @@ class Starter:
         within = mass @ self.kind.variances(spread) / mass.sum()
         self.kind.variances(spread)[np.bincount(labels, minlength=k) == 0] = within
         maximise = self.maximiser(within)
-        return Attempt(maximise.finish(self.kind, mass, means, spread), maximise)
+        return Attempt(
+            maximise.finish(self.kind, mass, means, spread, self.levels, counts), maximise
+        )
 
     def maximiser(self, within: Floats) -> Maximiser:
         default = default_ridge(within, self.moments.variance)
-        if not self.kind.has_units_by_column:
+        if default.size and not self.kind.has_units_by_column:
             default[:] = default_ridge(within.mean(), self.moments.variance.mean())
         ridge = default if self._ridge is None else np.zeros_like(default) + self._ridge
-        return Maximiser(ridge, default, float(np.median(self.rows.w)))
+        return Maximiser(ridge, default, self.floor, float(np.median(self.rows.w)))
 
     def _local_scale(self, k: int) -> Floats:
         """Each column's usual width over half a cluster's share of the rows.
@@ -141,6 +193,52 @@ class Starter:
         overall = self.overall_scale()
         if not self.kind.has_units_by_column or is_sparse(self.rows.x):
             return overall
-        quantiles = np.quantile(self.rows.x[:8192], np.linspace(0, 1, 4 * k + 1), axis=0)
+        quantiles = np.quantile(self.numbers.x[:8192], np.linspace(0, 1, 4 * k + 1), axis=0)
         widths = k * np.median(quantiles[2:] - quantiles[:-2], axis=0)
-        return np.where(widths > 1e-12 * overall, widths, overall)
+        # A count is dense at each of its values, which is no sign of a cluster.
+        widths = np.maximum(widths, 4 * k * np.sqrt(self.floor))
+        usual = overall[self.levels.numbers]
+        overall[self.levels.numbers] = np.where(widths > 1e-12 * usual, widths, usual)
+        return overall
+
+    def _turned_start(self, k: int, rng: np.random.Generator) -> Attempt | None:
+        """A start that sees long parallel clusters whichever way they lie.
+
+        White rows are turned to the axes of their fourth moments, among which is the direction
+        across such clusters (invariant coordinates: Tyler et al., 2009).
+        """
+        x, w = self.numbers
+        has_matrices = len(self.kind.working_shape(1, 1)) == 3
+        if not has_matrices or is_sparse(x) or not 1 < x.shape[1] <= _WIDEST_TURNED or k < 2:
+            return None
+        shares = w[:_TURNED_ROWS] / w[:_TURNED_ROWS].sum()
+        x = (x - shares @ x[:_TURNED_ROWS]) / self.overall_scale()[self.levels.numbers]
+        some = x[:_TURNED_ROWS]
+        variances, axes = np.linalg.eigh((some.T * shares) @ some)
+        if not (filled := variances > 1e-12 * variances[-1]).any():
+            return None
+        whiten = axes[:, filled] / np.sqrt(variances[filled])
+        white = some @ whiten
+        turn = whiten @ np.linalg.eigh((white.T * (shares * squared_norms(white))) @ white)[1]
+        # Kurtosis less squared skewness is 3 for a Gaussian, and 1 for two points.
+        along = some @ turn
+        turn /= np.maximum(shares @ along**4 - (shares @ along**3) ** 2 - 1, 0.1)
+        turned = Block(x @ turn, w)
+        few = turned.take(slice(max(_TURNED_ROWS, 16 * k)))
+        return self.from_centers(turned, fit_sample(few, k, rng, Goal(), effort=0.01).centers)
+
+
+def rounding_floor(x: Features, variances: Floats, is_table: bool) -> Floats:
+    """(d): the least variance of each column in a component.
+
+    At a deviation of half a step, components on neighbouring values merge into one mode, and so
+    gain nothing. A column with less spread than that keeps the variance of its rounding.
+    """
+    steps = smallest_steps(x)
+    if is_table and not is_sparse(x):
+        # Its counts may be on a log scale, and its amounts piled up at zero or where gaps were.
+        some = x[:ROWS_TO_JUDGE]
+        tallies = (np.unique(column, return_index=True, return_counts=True) for column in some.T)
+        commonest = np.array([first[counts.argmax()] for _, first, counts in tallies], np.intp)
+        steps = local_steps(some)[commonest, np.arange(x.shape[1])]
+    return np.clip(variances, steps**2 / 12, steps**2 / 4)

@@ -8,21 +8,38 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from sklearn.metrics import adjusted_rand_score
 
-from clustering_spark.algorithms.agglomerative.fit import cut_tree, fit_tree, sample_size
+from clustering_spark.algorithms.agglomerative.fit import cut_tree, fit_tree
 from clustering_spark.algorithms.agglomerative.params import AgglomerativeOptions
 from clustering_spark.core.metrics import embed
+from clustering_spark.core.rows import Block
+from clustering_spark.core.statistics import merge_all
+from clustering_spark.core.survey import SurveyPlan, survey_blocks
+from clustering_spark.engine.rows import Rows
 from tests.helpers import blobs
-from tests.memory import MemoryRows
 
 LINKAGES = ["ward", "single", "complete", "average"]
 every_linkage = pytest.mark.parametrize("linkage", LINKAGES)
+
+
+class Partitions(Rows):
+    """Rows in so many partitions, and an empty one."""
+
+    def __init__(self, x, weights, partitions, collect_rows):
+        rows = Block(x, np.ones(x.shape[0]) if weights is None else weights)
+        parts = np.array_split(np.arange(x.shape[0]), partitions)
+        self._partitions = [[], *([rows.take(part)] for part in parts if len(part))]
+        self.survey = self.map_reduce(survey_blocks, SurveyPlan(0, collect_rows)).finish(x.shape[0])
+        self.metadata = {}
+
+    def map_reduce(self, function, model, result_bytes=0):
+        return merge_all(function(blocks, model) for blocks in self._partitions)
 
 
 def fit(x, weights=None, partitions=2, **values):
     """The tree, the rows' clusters and the summary's facts."""
     options = AgglomerativeOptions(**values)
     x = embed(x, options.metric)
-    rows = MemoryRows(x, weights, partitions, max(options.maxExactRows, sample_size(options)))
+    rows = Partitions(x, weights, partitions, options.collect_rows)
     tree = fit_tree(rows, options)
     fit = cut_tree(tree, options)
     return tree, fit.model(x)["prediction"], fit.summary.describe()
@@ -149,13 +166,13 @@ def test_shapeless_data_has_no_clear_cut(linkage, shape):
     tree, _, facts = fit(x, linkage=linkage, k="auto")
     assert not facts["clear_structure"] and "no clear" in facts["warnings"][0]
     options = replace(AgglomerativeOptions(linkage=linkage, k="auto"), minK=1)
-    assert cut_tree(tree, options)[1]["sizes"] == [800]
+    assert cut_tree(tree, options).summary.clusterSizes == [800]
 
 
 @every_linkage
 @pytest.mark.parametrize(("values", "repeats", "k"), [(1, 1, 1), (1, 9, 1), (2, 1, 2), (3, 50, 3)])
 def test_the_suggested_cut_of_very_few_values(linkage, values, repeats, k):
-    x = np.repeat(np.arange(values) ** 2.0, repeats)[:, None]
+    x = np.repeat(np.arange(values) * 2.0, repeats)[:, None]
     assert fit(x, linkage=linkage, k="auto")[2]["sizes"] == [repeats] * k
 
 
@@ -163,5 +180,4 @@ def test_two_parted_groups_are_clear_though_each_is_long():
     x = np.random.default_rng(0).normal(size=(600, 2)) * [1, 2.6]
     x[:300, 0] += 7
     facts = fit(x, k="auto")[2]
-    assert facts["choice"]["curve"][0]["score"] < 2.8
     assert facts["clear_structure"] and facts["sizes"] == [300, 300]

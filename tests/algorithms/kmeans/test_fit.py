@@ -138,12 +138,12 @@ def test_auto_does_not_split_stretched_clusters(rows, widths):
     assert (facts["sizes"], facts["clear_structure"]) == ([rows // 3] * 3, True)
 
 
-def test_auto_stops_at_the_corner_when_each_cluster_has_its_own_shape():
+def test_auto_counts_groups_when_each_cluster_has_its_own_shape():
     truth = np.arange(4000) % 4
     widths = 1 + 1.2 * np.eye(4, 7)[truth] * (truth == 0)[:, None]
     x = 30 * np.eye(4, 7)[truth] + np.random.default_rng(0).normal(0, widths)
     facts = fit(x, k="auto", maxK=12).summary.describe()
-    assert (facts["sizes"], facts["choice"]["criterion"]) == ([1000] * 4, "knee of the BIC")
+    assert facts["sizes"] == [1000] * 4
 
 
 @pytest.mark.parametrize("dim", [1, 2, 10])

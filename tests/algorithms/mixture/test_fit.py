@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
-from sklearn.model.mixture import GaussianMixture as SklearnMixture
+from sklearn.mixture import GaussianMixture as SklearnMixture
 
 from clustering_spark.algorithms.mixture.expectation import Density
 from clustering_spark.algorithms.mixture.fit import check_dim, fit_mixture
