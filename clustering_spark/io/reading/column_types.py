@@ -46,7 +46,7 @@ def type_column(
     """The type that loses nothing. `is_key` if its values are matched with another table's."""
     counts, examples, values = spelling.counts, spelling.examples, spelling.values
     missing = rows - values.count
-    if counts["booleans"] and counts["booleans"] == counts["strays"] + counts["numbers"]:
+    if 0 < counts["booleans"] == counts["strays"] + counts["numbers"] and not is_key:
         return TypedColumn(ColumnInfo("boolean", rows - counts["booleans"]), "text", "boolean")
     if not spelling.is_numeric:
         amount = _AMOUNT.fullmatch(examples["strays"][0])

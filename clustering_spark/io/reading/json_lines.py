@@ -25,7 +25,7 @@ from clustering_spark.io.reading.limits import check_columns, check_depth
 from clustering_spark.io.reading.numbers import Notation
 from clustering_spark.io.reading.profile import ColumnInfo, Opened, identifier_name
 from clustering_spark.io.reading.scan import read_lines, split_texts
-from clustering_spark.io.reading.sql import WHOLE_FILES, cached, first_stray, settings
+from clustering_spark.io.reading.sql import WHOLE_FILES, cached, settings
 
 _CORRUPT, _FILE = "__unreadable_record", "__file_of_record"
 _OTHER_ENCODINGS = {
@@ -36,6 +36,8 @@ _OTHER_ENCODINGS = {
 _NOT_BRACKETS = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[^\[\]{}"']+)+"""
 # A key that has a number, or is empty.
 _KEY = re.compile(r'("(?<!\\")[^"\\]*(?:\\.[^"\\]*)*")\s*:(?:\s*[-0-9]|(?<=[\s{,]"":))')
+# Spark's own cast is too lenient: it reads "12d" as 12.
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _CODE = r"^(0\d|\+\d+$|-?\d{16,}$)"  # A double would not give back 007, +47 or a long id.
 
 
@@ -113,10 +115,21 @@ def _typed(cache: DataFrame, numeric: set[str], head: str, options: ReadOptions)
     values = {name: quoted(name) for name in [*order, *types] if name in types}
     columns, converted, missing = {}, [], Notation(None, options.markers).missing
     for name in (n for n in values if n in numeric and types[n] == "string"):
-        if identifier_name(name) or cache.where(column(name).rlike(_CODE)).first():
+        cell = F.trim(column(name))
+        is_number = cell.rlike(_NUMBER)
+        has_codes, share, stray = (
+            cache.where(~F.lower(cell).isin(*missing))
+            .agg(
+                F.max(cell.rlike(_CODE)),
+                F.avg(is_number.cast("int")),
+                F.max(F.when(~is_number, F.array(_FILE, F.substring(cell, 1, 100)))),
+            )
+            .head(1)[0]
+        )
+        if identifier_name(name) or has_codes or (stray and share < 0.5):
             continue
-        if stray := first_stray(cache, [name], missing, _FILE):
-            problem = not_a_number(name, file_name(stray[2]), stray[1])
+        if stray:
+            problem = not_a_number(name, file_name(stray[0]), stray[1])
             columns[name] = ColumnInfo("text", problem=problem)
         else:
             values[name] = f"try_cast({quoted(name)} as double)"

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -58,7 +59,12 @@ class Notation:
 
 @dataclass
 class Spelling:
-    """How a column's cells are written: a count and an example of each trait, and their values."""
+    """How a column's cells are written: a count and an example of each trait, and their values.
+
+    A filled cell is `marked` as missing, or among the `numbers` or the `strays`. A number is `bare`
+    or `pointed`. It needs the input's `own mark`, fits `either mark` as 1.234 does, or is `grouped`
+    as 1,234 is. It may have leading `zeros`, be `padded` as 1.10 is, or be too `precise`.
+    """
 
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, tuple[str, str]] = field(default_factory=dict)  # The cell and its file.
@@ -82,8 +88,8 @@ class Spelling:
         def note(trait: str, where: np.ndarray, pattern: str = "") -> np.ndarray:
             """Patterns cost more than parsing, so they are tried only `where` there is a doubt."""
             if pattern and where.any():
-                where = where.copy()
-                where[where] = pc.match_substring_regex(plain.filter(where), pattern)
+                doubtful, where = plain.filter(pa.array(where)), where.copy()
+                where[where] = _mask(pc.match_substring_regex(doubtful, pattern))
             if count := int(np.count_nonzero(where)):
                 self.counts[trait] += count
                 if trait not in self.examples:
@@ -109,8 +115,13 @@ class Spelling:
             plain = pc.replace_substring(plain, "−", "-")
             numbers = pc.ascii_ltrim(plain, "+").cast(pa.float64())
         x = numbers.to_numpy(zero_copy_only=False)
-        if not (is_number := note("numbers", ~np.isnan(x))).any():
-            return plain, numbers
+        if note("numbers", ~np.isnan(x)).any():
+            self._note_digits(plain, x, note)
+            self.values.merge(Values.of(numbers, notation.numeric_markers))
+        return plain, numbers
+
+    def _note_digits(self, plain: pa.Array, x: np.ndarray, note: Callable[..., np.ndarray]) -> None:
+        is_number = ~np.isnan(x)
         size, point = np.abs(x), pc.find_substring(plain, ".").to_numpy(zero_copy_only=False)
         offsets = np.frombuffer(plain.buffers()[1], np.int32, len(plain) + 1, 4 * plain.offset)
         data = np.frombuffer(plain.buffers()[2], np.uint8)
@@ -129,8 +140,6 @@ class Spelling:
         note("zeros", (first == ord("0")) & is_number & (length > 1) & (point != 1), "^0[0-9]")
         is_long = length - (x < 0) - (size < 1) - (size < 0.1) - (size < 0.01) > 18
         note("precise", is_number & (is_long | (size >= 1e12)), _PRECISE)
-        self.values.merge(Values.of(numbers, notation.numeric_markers))
-        return plain, numbers
 
 
 def _doubles(plain: pa.Array) -> pa.Array | None:
@@ -148,7 +157,5 @@ def _mask(flags: pa.Array) -> np.ndarray:
 def _swap_marks(cells: pa.Array) -> pa.Array:
     """Points for commas and commas for points, so that one notation is left to read."""
     nulls, offsets, data = cells.buffers()
-    swapped = pa.py_buffer(data.to_pybytes().translate(_SWAP_MARKS))
-    return pa.Array.from_buffers(
-        cells.type, len(cells), [nulls, offsets, swapped], -1, cells.offset
-    )
+    buffers = [nulls, offsets, pa.py_buffer(data.to_pybytes().translate(_SWAP_MARKS))]
+    return pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)

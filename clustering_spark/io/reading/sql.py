@@ -1,12 +1,9 @@
 """Small pieces of Spark SQL that reading and writing share."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-
-from clustering_spark.engine.spark.columns import quoted
 
 _BATCH_BYTES = 8 << 20
 WHOLE_FILES = {
@@ -45,17 +42,3 @@ def batch_settings(row_bytes: int) -> dict[str, str | int]:
         # Looking for a compression scheme takes longer than parsing does.
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
     }
-
-
-def first_stray(
-    df: DataFrame, names: list[str], missing: Iterable[str], *extra: str
-) -> tuple[str, ...] | None:
-    """The name, value and `extra` columns of a text cell that is neither a number nor missing."""
-    # Spark's own cast is too lenient: it reads "12d" as 12.
-    number = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-    cells = F.expr(f"array({', '.join(f'trim({quoted(name)})' for name in names)})")
-    strays = df.select(F.posexplode(cells).alias("position", "cell"), *extra).where(
-        ~F.col("cell").rlike(number) & ~F.lower("cell").isin(*missing)
-    )
-    row = strays.first()
-    return None if row is None else (names[row[0]], row[1][:100], *row[2:])

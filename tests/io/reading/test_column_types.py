@@ -122,6 +122,15 @@ def test_whole_numbers_beside_points_before_three_digits_are_ambiguous(separator
         assert column.info.problem is None
 
 
+@pytest.mark.parametrize(
+    ("cells", "sql_type"), [(["1.10"], "string"), (["True"], "string"), (["7.0", "8"], "double")]
+)
+def test_a_key_stays_as_another_table_may_write_it(cells, sql_type):
+    spelling = Spelling()
+    spelling.read(pa.array(cells), Notation("point", ()), "a.csv")
+    assert type_column("item", spelling, len(cells), "point", ",", True).sql_type == sql_type
+
+
 def test_markers_are_compared_after_parsing_and_numeric_ones_stay():
     column, found = typed(["-200", "-200,0", "1,5", "Unknown"], markers=("-200", "unknown"))
     assert (found, column.info.missing) == ([-200, -200, 1.5, None], 3)

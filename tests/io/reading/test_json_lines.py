@@ -49,6 +49,8 @@ def test_nesting_is_read_and_written_up_to_the_limit(spark, tmp_path):
 
 
 def test_a_late_number_types_its_column(spark, tmp_path):
-    first = '{"x": "NA", "quoted": "12", "code": "007"}\n' * 2000
-    _, rows = read(spark, save(tmp_path / "a.jsonl", first + '{"x": 2.5, "code": 12}\n'))
-    assert rows[-2:] == [(None, "12", "007"), (2.5, None, "12")]
+    first = '{"x": "NA", "quoted": "12", "code": "007", "title": "Emma"}\n' * 2000
+    last = '{"x": 2.5, "code": 12, "title": 1984}\n'
+    data, rows = read(spark, save(tmp_path / "a.jsonl", first + last))
+    assert rows[-2:] == [(None, "12", "007", "Emma"), (2.5, None, "12", "1984")]
+    assert data.columns["title"].problem is None
