@@ -9,6 +9,7 @@ from clustering_spark.core.neighbours.kdtree import TREE_DIMENSIONS
 from clustering_spark.core.neighbours.tile_finder import TileFinder
 from clustering_spark.core.neighbours.tree_finder import TreeFinder
 from clustering_spark.core.rows import Floats, Ints, frozen
+from clustering_spark.core.threads import single_threaded_blas
 
 
 class Finder(Protocol):
@@ -32,6 +33,7 @@ def build_finder(x: Floats) -> Finder:
     """The same index from any order of the rows, so that their order settles no tie."""
     by_hash = row_hashes(x).argsort()
     x = frozen(x).take(by_hash, axis=0)
-    finder: Finder = TreeFinder(x) if x.shape[1] <= TREE_DIMENSIONS else TileFinder(x)
+    with single_threaded_blas():
+        finder: Finder = TreeFinder(x) if x.shape[1] <= TREE_DIMENSIONS else TileFinder(x)
     finder.order = by_hash.take(finder.order)
     return finder

@@ -11,13 +11,9 @@ import numpy as np
 from clustering_spark.core.jit import jit_inline, jit_tight
 from clustering_spark.core.neighbours.best import NearestCores, offer
 from clustering_spark.core.neighbours.leaf import LEAF
+from clustering_spark.core.neighbours.simd import lowest_bit, prefetch, scan
 from clustering_spark.core.rows import Floats, Ints, frozen
 from clustering_spark.core.union_find import find, unite
-
-try:
-    from clustering_spark.core.neighbours.intrinsics import lowest_bit, prefetch, scan, scan_box
-except ImportError:
-    from clustering_spark.core.neighbours.leaf import lowest_bit, prefetch, scan, scan_box
 
 # Beyond this, boxes rule out too little to keep up with matrix products.
 TREE_DIMENSIONS = 12
@@ -30,7 +26,7 @@ _NODES_IN_CACHE = 16_384
 class KDTree(NamedTuple):
     """Points in such an order that each node is a run of them. Node 0 is the root."""
 
-    columns: Floats  # (d, n + LEAF), padded so that every scan has one length.
+    columns: Floats  # (d, n + LEAF), padded, since a scan reads whole vectors.
     nodes: Ints  # (m, 4) The left child is 0 in a leaf; the right child follows the left.
     cuts: Floats  # (m)
     boxes: Floats  # (m, 2, d) The low and the high corner.
@@ -50,10 +46,10 @@ class KDTree(NamedTuple):
 
     def add_weights(self, w: Floats, x: Floats, radius: float, enough: float, sums: Floats) -> None:
         node_w = np.empty(len(self.nodes))
-        _add_weights(self, frozen(w), node_w, frozen(x), radius**2, enough, sums, *self._scratch())
+        _add_weights(self, frozen(w), node_w, frozen(x), radius**2, enough, sums, *self.scratch())
 
     def find_nearest(self, clusters: Ints, best: NearestCores) -> None:
-        _find_nearest(self, clusters, best, np.empty(_GROUP, int), *self._scratch())
+        _find_nearest(self, clusters, best, np.empty(_GROUP, int), *self.scratch())
 
     def link(self, mine: Ints, other: "KDTree", theirs: Ints, radius: float, parent: Ints) -> None:
         a = _Side(self, mine, np.full(len(self.nodes), -1))
@@ -61,21 +57,8 @@ class KDTree(NamedTuple):
         stack = np.empty((2 * (self.depth + other.depth) + 4, 2), int)
         _link(a, b, a is b, radius**2, parent, stack, np.empty(LEAF))
 
-    def _scratch(self) -> tuple[Ints, Floats]:
+    def scratch(self) -> tuple[Ints, Floats]:
         return np.empty(self.depth + 2, int), np.empty(LEAF)
-
-
-class Packet(NamedTuple):
-    """Up to LEAF nearby rows that walk the tree together, so that a box is measured once."""
-
-    columns: Floats  # (d, LEAF)
-    limits: Floats  # (LEAF) Each row's squared radius; below zero where there is no row.
-    stack: Ints
-    squared: Floats  # (LEAF) Room for a scan.
-
-    @classmethod
-    def empty(cls, tree: KDTree) -> "Packet":
-        return cls(np.zeros((len(tree.columns), LEAF)), np.empty(LEAF), *tree._scratch())
 
 
 class _Side(NamedTuple):
@@ -177,29 +160,7 @@ def leaf_hits(
 ) -> int:
     """A bit for each point of the leaf that is in reach."""
     start, end = tree.nodes[leaf, START], tree.nodes[leaf, END]
-    return scan(tree.columns, start, point, squared_radius, squared) & ~(-2 << (end - start - 1))
-
-
-@jit_inline
-def next_leaf(tree: KDTree, packet: Packet, top: int, sole: Ints, own: int) -> tuple[int, int, int]:
-    """Walk on to a leaf that some of a packet's rows reach, past nodes whose `sole` is `own`.
-
-    Returns the leaf, a bit for each of those rows, and the new top. No bits end the walk.
-    """
-    nodes, stack = tree.nodes, packet.stack
-    while top:
-        top -= 1
-        node = stack[top]
-        if own >= 0 and sole[node] == own:
-            continue
-        rows = scan_box(packet.columns, tree.boxes[node], packet.limits)
-        if rows:
-            left = nodes[node, LEFT]
-            if not left:
-                return node, rows, top
-            is_right = packet.columns[nodes[node, AXIS], 0] > tree.cuts[node]
-            stack[top], stack[top + 1], top = left + 1 - is_right, left + is_right, top + 2
-    return 0, 0, 0
+    return scan(tree.columns, start, end - start, point, squared_radius, squared)
 
 
 @jit_inline

@@ -7,22 +7,24 @@ LEAF = 64  # As many as an integer has bits.
 
 
 @jit_inline
-def scan(columns: Floats, start: int, query: Floats, squared_radius: float, squared: Floats) -> int:
-    """Fill `squared` for the LEAF points columns[:, start:]. Returns a bit for each in reach."""
+def scan(
+    columns: Floats, start: int, count: int, query: Floats, limit: float, squared: Floats
+) -> int:
+    """Fill `squared` for 1 to LEAF points from `start`. Returns a bit for each within `limit`."""
     near = 0
-    for i in range(LEAF):
+    for i in range(count):
         squared[i] = 0
         for axis in range(len(query)):
             squared[i] += (columns[axis, start + i] - query[axis]) ** 2
-        near |= int(squared[i] <= squared_radius) << i
+        near |= int(squared[i] <= limit) << i
     return near
 
 
 @jit_inline
-def scan_box(columns: Floats, box: Floats, limits: Floats) -> int:
-    """A bit for each of LEAF points whose squared distance to a box is within its own limit."""
+def scan_box(columns: Floats, count: int, box: Floats, limits: Floats) -> int:
+    """A bit for each of 1 to LEAF points whose squared distance to a box is within its limit."""
     near = 0
-    for i in range(LEAF):
+    for i in range(count):
         squared = 0.0
         for axis in range(len(columns)):
             value = columns[axis, i]

@@ -26,6 +26,8 @@ from clustering_spark.core.neighbours.tiles import (
 from clustering_spark.core.rows import Floats, Ints, Mask, frozen, squared_norms
 from clustering_spark.core.threads import spans, thread_map
 
+_MOST_CANDIDATES = 1 << 21
+
 
 class TileFinder:
     # A search costs far more than on a tree, and longer lists spare more of them.
@@ -48,10 +50,12 @@ class TileFinder:
             some = x[order[span]]
             held, limits = Candidates.empty(len(some), need), np.full(len(some), np.inf)
             for met in self._meet(some, limits):
+                if np.isinf(limits[met.rows]).any():
+                    _raise_floors(met, need.most)
                 _gather(met, self.x, some, limits, need, held)
             settle(held, order[span], need, found)
 
-        thread_map(work, spans(len(x), PRODUCT_ROWS))
+        thread_map(work, spans(len(x), min(PRODUCT_ROWS, 1 + _MOST_CANDIDATES // need.most)))
         return found
 
     def find_edges(self, forest: Forest) -> None:
@@ -100,6 +104,13 @@ class TileFinder:
         return np.ascontiguousarray(along.T)
 
 
+def _raise_floors(met: Meeting, count: int) -> None:
+    """Rule out all but about the `count` closest points, before any is measured in float64."""
+    if count < met.closeness.shape[1]:
+        last = np.partition(met.closeness, -count, axis=1)[:, -count]
+        np.maximum(met.floor, last - met.error, out=met.floor)
+
+
 @jit_tight
 def _measure_gaps(
     along: Floats, homes: Ints, planes: Floats, spans: Floats, slack: Floats, shrink: float
@@ -133,7 +144,7 @@ def _gather(
                     if squared <= limits[i]:
                         add(held, i, squared, met.start + k)
                         limits[i] = tighten(held, i, need, limits[i])
-                        floor = _floor(met, r, limits[i])
+                        floor = max(floor, _floor(met, r, limits[i]))
 
 
 @jit_tight

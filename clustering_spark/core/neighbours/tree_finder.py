@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clustering_spark.core.jit import jit_inline, jit_tight
+from clustering_spark.core.jit import jit_tight
 from clustering_spark.core.neighbours.best import NearestCores
 from clustering_spark.core.neighbours.candidates import (
     Candidates,
@@ -13,18 +13,10 @@ from clustering_spark.core.neighbours.candidates import (
     tighten,
 )
 from clustering_spark.core.neighbours.forest import NONE, Forest, must_search, narrowed, offer_edge
-from clustering_spark.core.neighbours.kdtree import (
-    AXIS,
-    END,
-    LEFT,
-    START,
-    KDTree,
-    Packet,
-    leaf_hits,
-    lowest_bit,
-    next_leaf,
-)
+from clustering_spark.core.neighbours.kdtree import AXIS, END, LEFT, START, KDTree, leaf_hits
 from clustering_spark.core.neighbours.leaf import LEAF
+from clustering_spark.core.neighbours.packet import Packet, next_leaf, start_walk
+from clustering_spark.core.neighbours.simd import lowest_bit
 from clustering_spark.core.rows import Floats, Ints, frozen
 from clustering_spark.core.threads import spans, thread_map
 
@@ -90,16 +82,6 @@ def _find_homes(tree: KDTree, x: Floats, homes: Ints) -> None:
         homes[i] = tree.nodes[node, START]
 
 
-@jit_inline
-def _load(packet: Packet, x: Floats, rows: Ints) -> None:
-    for r in range(LEAF):
-        packet.limits[r] = np.inf if r < len(rows) else -1.0
-    for r in range(len(rows)):
-        for j in range(x.shape[1]):
-            packet.columns[j, r] = x[rows[r], j]
-    packet.stack[0] = 0
-
-
 @jit_tight
 def _gather(
     tree: KDTree,
@@ -113,10 +95,10 @@ def _gather(
 ) -> None:
     limits, squared = packet.limits, packet.squared
     for at in range(len(starts) - 1):
-        rows, top = order[starts[at] : starts[at + 1]], 1
-        _load(packet, x, rows)
+        rows = order[starts[at] : starts[at + 1]]
+        top = start_walk(packet, x, rows)
         while top:
-            leaf, reaching, top = next_leaf(tree, packet, top, starts, NONE)
+            leaf, reaching, top = next_leaf(tree, packet, len(rows), top, starts, NONE)
             while reaching:
                 r, reaching = lowest_bit(reaching), reaching & (reaching - 1)
                 hits = leaf_hits(tree, leaf, x[rows[r]], limits[r], squared)
@@ -153,13 +135,12 @@ def _find_edges(
             size += must_search(forest, i)
         if not size:
             continue
-        _load(packet, x, rows[:size])
-        shared, top = np.int64(component[rows[0]]), 1
+        shared, top = np.int64(component[rows[0]]), start_walk(packet, x, rows[:size])
         for r in range(size):
             limits[r] = narrowed(forest, rows[r], limits[r])
             shared = shared if component[rows[r]] == shared else NONE
         while top:
-            leaf, reaching, top = next_leaf(tree, packet, top, sole, shared)
+            leaf, reaching, top = next_leaf(tree, packet, size, top, sole, shared)
             while reaching:
                 r, reaching = lowest_bit(reaching), reaching & (reaching - 1)
                 i = rows[r]
