@@ -33,7 +33,9 @@ class Handler(BaseHTTPRequestHandler):
             inside = [(p, p.name) for p in path.iterdir()] if path.is_dir() else [(path, "")]
             self.answer(200, {"FileStatuses": {"FileStatus": [status_of(*p) for p in inside]}})
         else:  # Where the blocks are, under its new name or its old one.
-            self.answer(200, {"BlockLocations": {"BlockLocation": []}, "LocatedBlocks": None})
+            old = {"fileLength": 0, "isUnderConstruction": False, "isLastBlockComplete": True}
+            old["locatedBlocks"] = []
+            self.answer(200, {"BlockLocations": {"BlockLocation": []}, "LocatedBlocks": old})
 
     def answer(self, status, body, **headers):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()

@@ -104,7 +104,8 @@ def _check_embeddings(rows: pa.Table, name: str | None) -> None:
     lists = rows["embedding"].combine_chunks()
     is_broken = ~(np.abs(lists.flatten().to_numpy(zero_copy_only=False)) <= _LARGEST_VALUE)
     if is_broken.any():
-        key = pc.min(rows["key"].take(pc.list_parent_indices(lists).filter(is_broken))).as_py()
+        owners = pc.list_parent_indices(lists).to_numpy()[is_broken]
+        key = pc.min(rows["key"].take(owners)).as_py()
         raise InputError(
             f'Column "{name}" has something other than a finite number for the item '
             f'"{key:.80}". Correct it, or make that whole embedding null.'

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from clustering_spark.errors import StorageError
+from clustering_spark.engine.spark.faults import storage_fault
+from clustering_spark.errors import InputError, StorageError
 from clustering_spark.io.params import ReadOptions
 from clustering_spark.io.reading import explain_failure, read_input
 from tests.io.reading.inputs import read, save
@@ -34,7 +35,9 @@ def test_storage_fails_from_each_request_on(spark, server, name, status):
             assert str(status) in str(error) and name in str(error) and "\n" not in str(error)
         except Exception as error:  # From collecting the rows, as a job's later task would.
             explained = explain_failure(error, ReadOptions(input=name))
-            assert isinstance(explained, StorageError) and str(status) in str(explained)
+            # Spark 3.5 does not say which file it was reading, so the job gives the cause alone.
+            assert not isinstance(explained, InputError)
+            assert str(status) in str(explained or storage_fault(error))
     assert first_failed > 4 and rows == [(1.5,)]
 
 
