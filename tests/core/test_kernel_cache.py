@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from clustering_spark.core import jit as jit_module
 from clustering_spark.core.kernel_cache import cache_folder
 
 CALLER = """
@@ -108,3 +109,17 @@ def test_processes_with_other_hash_seeds_look_for_the_same_file():
     )
     seeds = ({**os.environ, "PYTHONHASHSEED": seed} for seed in "123")
     assert len({subprocess.check_output([sys.executable, "-c", code], env=e) for e in seeds}) == 1
+
+
+def test_kernels_compile_without_numbas_internals(monkeypatch):
+    assert jit_module._if_known(_nrt=False, no_such_flag=True) == {"_nrt": False}
+    assert type(jit_module.jit(_double)._cache).__name__ == "KernelCache"
+    for name in ("numba.core.options", "clustering_spark.core.kernel_cache"):
+        monkeypatch.setitem(sys.modules, name, None)
+    kernel = jit_module.jit_tight(_double)
+    monkeypatch.undo()
+    assert kernel(4) == 8 and type(kernel._cache).__name__ != "KernelCache"
+
+
+def _double(value):
+    return 2 * value

@@ -1,6 +1,7 @@
 import numpy as np
 import pyspark.ml.clustering
 import pytest
+from chispa import assert_df_equality
 from pyspark.ml.evaluation import ClusteringEvaluator as MLlibEvaluator
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import Vectors
@@ -67,10 +68,11 @@ def test_vectors_straight_from_parquet_are_labelled_and_partitions_are_pruned(sp
         .fit(np.array([[9], [0]]))
         .transform(spark.read.parquet(path))
     )
-    assert sorted(labelled.collect()) == [(*rows[0], 1), (*rows[1], 0)]
+    expected = spark.createDataFrame([(*rows[0], 1), (*rows[1], 0)], labelled.schema)
+    assert_df_equality(labelled, expected, ignore_row_order=True)
     for file in tmp_path.glob("rows/day=0/*.parquet"):
         file.write_bytes(b"unreadable")
-    assert labelled.where("day = 1").collect() == [(*rows[1], 0)]
+    assert_df_equality(labelled.where("day = 1"), expected.where("day = 1"))
 
 
 def test_outliers_are_labelled_minus_one(spark):
@@ -91,7 +93,11 @@ def test_a_program_for_mllib_runs(spark):
     assert (model.getMaxBlockSizeInMB(), model.getDistanceMeasure()) == (0.0, "euclidean")
     summary = model.summary
     assert (summary.k, summary.clusterSizes, summary.trainingCost) == (2, [2, 2], 4.0)
-    assert [row.group for row in summary.cluster.collect()] == [0, 0, 1, 1]
+    assert_df_equality(
+        summary.cluster,
+        spark.createDataFrame([[0], [0], [1], [1]], "group int"),
+        ignore_metadata=True,
+    )
     assert np.array(model.clusterCenters()).tolist() == [[0.5, 0.5], [8.5, 8.5]]
 
 
