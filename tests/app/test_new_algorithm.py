@@ -39,6 +39,7 @@ def test_an_algorithm_from_elsewhere_runs_as_a_job_with_its_report(spark, regist
     assert summary["scores"]["stability"] == 1
     page = (tmp_path / "a/report.html").read_text()
     assert "Two halves" in page and "high spend" in page
+    assert clustering_spark.load(tmp_path / "a").predict(rows).tolist() == is_high.tolist()
 
 
 def test_no_job_report_or_engine_code_names_an_algorithm():

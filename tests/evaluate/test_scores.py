@@ -7,10 +7,13 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 from clustering_spark import InputError
+from clustering_spark.core.rows import Block
+from clustering_spark.core.statistics import merge_all
+from clustering_spark.core.survey import SurveyPlan, survey_blocks
+from clustering_spark.engine.rows import Rows
 from clustering_spark.evaluate.params import EvaluatorOptions
 from clustering_spark.evaluate.passes import score_rows
 from tests.helpers import blobs
-from tests.memory import MemoryRows
 
 REFERENCES = {
     ("silhouette", "euclidean"): metrics.silhouette_score,
@@ -24,11 +27,24 @@ REFERENCES = {
 every_score = pytest.mark.parametrize(("name", "measure"), REFERENCES)
 
 
+class Partitioned(Rows):
+    """Rows in so many partitions, and an empty one."""
+
+    def __init__(self, x, weights, partitions, collect_rows):
+        rows = Block(x, np.ones(x.shape[0]) if weights is None else weights)
+        parts = np.array_split(np.arange(x.shape[0]), partitions)
+        self._partitions = [[], *([rows.take(part)] for part in parts if len(part))]
+        self.survey = self.map_reduce(survey_blocks, SurveyPlan(0, collect_rows)).finish(x.shape[0])
+
+    def map_reduce(self, function, model, result_bytes=0):
+        return merge_all(function(blocks, model) for blocks in self._partitions)
+
+
 def score(
     x, labels, name="silhouette", measure="euclidean", weights=None, store=np.asarray, **more
 ):
     options = EvaluatorOptions(metricName=name, distanceMeasure=measure, **more)
-    rows = MemoryRows(store(np.column_stack([x, labels])), weights, 3, options.maxExactRows)
+    rows = Partitioned(store(np.column_stack([x, labels])), weights, 3, options.maxExactRows)
     return score_rows(rows, options)
 
 
