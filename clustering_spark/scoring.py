@@ -23,7 +23,7 @@ _SEGMENTS = "clustering_spark.SegmenterModel"
 class Predictor:
     """A saved model with its preprocessing, as `load` gives it. It pickles."""
 
-    def __init__(self, steps: "list[_Step]", last: "_Clustering") -> None:
+    def __init__(self, steps: "list[_Step]", last: "_Labeller") -> None:
         self._steps, self._last = steps, last
 
     @property
@@ -74,7 +74,7 @@ def load(path: str | Path) -> Any:
 
             return restore(read_stage(stages[0][1]), stages[0][1], facts)
         steps = [_step(name, place, facts) for name, place in stages]
-    if not (steps and isinstance(steps[-1], _Clustering)):
+    if not (steps and isinstance(steps[-1], _Labeller)):
         raise InputError(f"{path} does not end in a clustering model, so it gives no clusters.")
     return Predictor(steps[:-1], steps[-1])
 
@@ -86,7 +86,7 @@ class _Step(Protocol):
     def apply(self, table: MemoryTable) -> MemoryTable: ...
 
 
-class _Clustering:
+class _Labeller:
     def __init__(self, algorithm: Algorithm, saved: SavedStage, folder: Location) -> None:
         self._options = options = algorithm.params(**saved.params)
         self.fitted = algorithm.restore(saved.state, options, folder)
@@ -103,7 +103,7 @@ class _Clustering:
 
 def _step(name: str, folder: Location, facts: dict[str, Any]) -> _Step:
     if algorithm := algorithms.saved_as(name):
-        return _Clustering(algorithm, read_stage(folder), folder)
+        return _Labeller(algorithm, read_stage(folder), folder)
     if name == "clustering_spark.PreprocessorModel":
         return restore(read_stage(folder))
     raise InputError(

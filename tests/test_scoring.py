@@ -15,7 +15,7 @@ from pyspark.ml.feature import VectorAssembler
 from clustering_spark import DBSCAN, InputError, KMeans, Preprocessor, load
 from clustering_spark.algorithms.dbscan import fitted
 from clustering_spark.app.main import run
-from tests.helpers import blobs
+from tests.helpers import separated_blobs
 
 SAVED = Path(__file__).parent / "saved_models" / "v1"
 RUNS = SAVED / "runs"
@@ -97,7 +97,7 @@ def test_a_model_reads_values_as_its_fit_did(spark, tmp_path):
 
 @pytest.mark.parametrize("is_prepared", [True, False])
 def test_predict_takes_what_a_program_saved(spark, tmp_path, is_prepared):
-    x, truth = blobs(90, 2, 3)
+    x, truth = separated_blobs(90, 2, 3, apart=20)
     rows = pd.DataFrame(x, columns=["a", "b"])
     rows.to_parquet(tmp_path / "rows.parquet")
     if is_prepared:

@@ -1,9 +1,8 @@
 """Cluster ids of rows in memory, for a model's `predict` and for `load`. Needs no Spark."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
-
-import numpy as np
 
 from clustering_spark.engine.backends import is_spark_frame
 from clustering_spark.engine.memory.columns import is_one_row
@@ -28,8 +27,12 @@ def table_to_label(rows: Any, names: Sequence[str], dim: int) -> tuple[MemoryTab
         return MemoryTable({name: [cell] for name, cell in cells}), False
     if isinstance(rows, Mapping):
         # {"features": [1, 2]} is one vector, and {"price": [1, 2]} two rows.
-        value = rows.get(names[0]) if len(names) == 1 and dim > 1 else None
-        if np.ndim(value) == 1 and len(value) == dim and not isinstance(value[0], str):  # type: ignore[arg-type,index]
+        value: Any = rows.get(names[0]) if len(names) == 1 and dim > 1 else None
+        if (
+            hasattr(value, "__len__")
+            and len(value) == dim
+            and all(isinstance(v, Real) for v in value)
+        ):
             return MemoryTable({names[0]: [value]}), True
         return MemoryTable(rows), is_one_row(rows)
     if not hasattr(rows, "__len__") or isinstance(rows, str):
