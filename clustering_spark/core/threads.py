@@ -22,11 +22,11 @@ _limit = ExitStack()
 _holders = 0
 
 
-def thread_map(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+def thread_map(function: Callable[[A], B], items: Iterable[A], in_place: bool = False) -> list[B]:
     """Apply `function` to each item in threads, keeping the order. Nested calls run in place."""
     work = list(items)
     with single_threaded_blas():
-        if len(work) < 2 or threading.current_thread().name.startswith(_NAME):
+        if in_place or len(work) < 2 or threading.current_thread().name.startswith(_NAME):
             return [function(item) for item in work]
         return list(_pool(os.getpid()).map(function, work))
 

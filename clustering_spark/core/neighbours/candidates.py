@@ -5,7 +5,7 @@ cost for each candidate does not grow with the number wanted. Of two that are eq
 that comes first in the index is nearer.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,7 +89,7 @@ def settle(held: Candidates, rows: Ints, need: Need, found: Neighbourhoods) -> N
 
 
 @jit_tight
-def _select(squared: Floats, which: Ints, size: int, w: Floats, count: int, weight: float) -> int:
+def _select(squared: Floats, which: Ints, size: int, w: Floats, count: int, weight: float) -> Any:
     """Bring to the front the fewest nearest that reach `count` and `weight`, their farthest last.
 
     Returns how many those are, or more than `size` if all of them fall short.

@@ -13,7 +13,11 @@ from clustering_spark.core.threads import single_threaded_blas
 
 
 class Finder(Protocol):
-    """Distinct points. Their numbers, and arrays with a value for each, follow the index."""
+    """Distinct points. Their numbers, and arrays with a value for each, follow the index.
+
+    Searches about the points use every core. Those about other rows keep to the caller's thread,
+    since Spark tasks make them.
+    """
 
     x: Floats  # (n, d)
     order: Ints  # (n) Which of the given rows each point is.

@@ -1,7 +1,8 @@
 """The nearest points to any rows."""
 
-from functools import cached_property
-from typing import Any
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from clustering_spark.core.neighbours.finder import Finder, build_finder
 from clustering_spark.core.neighbours.lookup import look_up, number_distinct
 from clustering_spark.core.rows import Floats, Ints, frozen
 
+T = TypeVar("T")
+
 
 class Search:
     """Distinct points x (n, d). Indexes are built on first use, and are not pickled.
@@ -21,13 +24,15 @@ class Search:
 
     def __init__(self, x: Floats) -> None:
         self.x = frozen(x)
+        self._indexes: dict[Callable[[Floats], Any], Any] = {}
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Search, (self.x,)
 
     def nearest(self, rows: Floats) -> tuple[Floats, Ints]:
         """The distance to each row's nearest point, and which that is."""
-        distances, which = np.zeros(len(rows)), look_up(self._slots, self.x, rows)
+        distances, which = np.zeros(len(rows)), look_up(self._index(_hash_table), self.x, rows)
         if len(new := np.flatnonzero(which < 0)):
             rows = frozen(rows).take(new, axis=0)
             found = self._finder.order.take(self._finder.nearest(rows))
@@ -58,13 +63,21 @@ class Search:
         _measure(frozen(rows), self.x, np.ascontiguousarray(which), distances)
         return distances
 
-    @cached_property
-    def _slots(self) -> Ints:
-        return number_distinct(self.x)[0]
-
-    @cached_property
+    @property
     def _finder(self) -> Finder:
-        return build_finder(self.x)
+        return self._index(build_finder)
+
+    def _index(self, build: Callable[[Floats], T]) -> T:
+        """Once for all threads."""
+        with self._lock:
+            if build not in self._indexes:
+                self._indexes[build] = build(self.x)
+            index: T = self._indexes[build]
+        return index
+
+
+def _hash_table(x: Floats) -> Ints:
+    return number_distinct(x)[0]
 
 
 @jit_tight

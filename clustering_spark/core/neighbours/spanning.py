@@ -85,8 +85,8 @@ def _merge(
     added = 0
     for own, i in enumerate(chosen):
         # Edges that would close a cycle are all equally high, so any one may go.
-        if i != NONE and find(parent, own) != find(parent, np.int64(component[partners[i]])):
-            unite(parent, own, np.int64(component[partners[i]]))
+        if i != NONE and find(parent, own) != find(parent, component[partners[i]]):
+            unite(parent, own, component[partners[i]])
             ends[added, 0], ends[added, 1], heights[added] = i, partners[i], floors[i]
             added += 1
     numbers, count = chosen, 0

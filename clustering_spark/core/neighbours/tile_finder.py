@@ -41,9 +41,8 @@ class TileFinder:
         return self.gather(Need.of(np.ones(len(self.x)), 1, 1), rows).which[:, 0]
 
     def gather(self, need: Need, rows: Floats | None = None) -> Neighbourhoods:
-        x, order = self.x, np.arange(len(self.x))
-        if rows is not None:
-            x, order = frozen(rows), by_cell(rows, self._tiles.centers + self._tiles.origin)[0]
+        x, centers = self.x if rows is None else frozen(rows), self._tiles.centers
+        order = np.arange(len(x)) if rows is None else by_cell(x, centers + self._tiles.origin)[0]
         found = Neighbourhoods.empty(len(x), need.listed)
 
         def work(span: slice) -> None:
@@ -55,7 +54,8 @@ class TileFinder:
                 _gather(met, self.x, some, limits, need, held)
             settle(held, order[span], need, found)
 
-        thread_map(work, spans(len(x), min(PRODUCT_ROWS, 1 + _MOST_CANDIDATES // need.most)))
+        step = min(PRODUCT_ROWS, 1 + _MOST_CANDIDATES // need.most)
+        thread_map(work, spans(len(x), step), in_place=rows is not None)
         return found
 
     def find_edges(self, forest: Forest) -> None:

@@ -29,19 +29,17 @@ class TreeFinder:
     def __init__(self, x: Floats) -> None:
         self._tree, self.order = KDTree.build(x)
         self.x = frozen(x.take(self.order, axis=0))
+        self._numbers: Ints = np.arange(len(x))
         nodes = self._tree.nodes
         self._starts = np.append(np.sort(nodes[nodes[:, LEFT] == 0, START]), len(x))
 
     def nearest(self, rows: Floats) -> Ints:
-        best, points = NearestCores.none(rows, np.inf), np.arange(len(self.x))
-        thread_map(
-            lambda span: self._tree.find_nearest(points, NearestCores(*(a[span] for a in best))),
-            spans(len(rows), _PACKETS_A_TASK * LEAF),
-        )
+        best = NearestCores.none(rows, np.inf)
+        self._tree.find_nearest(self._numbers, best)
         return best.cluster
 
     def gather(self, need: Need, rows: Floats | None = None) -> Neighbourhoods:
-        x, order, starts = self.x, np.arange(len(self.x)), self._starts
+        x, order, starts = self.x, self._numbers, self._starts
         if rows is not None:
             x, (order, starts) = frozen(rows), self._packets(rows)
         found = Neighbourhoods.empty(len(x), need.listed)
@@ -50,7 +48,7 @@ class TreeFinder:
             held, some = Candidates.empty(LEAF, need), starts[span.start : span.stop + 1]
             _gather(self._tree, Packet.empty(self._tree), x, order, some, need, held, found)
 
-        thread_map(work, spans(len(starts) - 1, _PACKETS_A_TASK))
+        thread_map(work, spans(len(starts) - 1, _PACKETS_A_TASK), in_place=rows is not None)
         return found
 
     def find_edges(self, forest: Forest) -> None:
@@ -135,7 +133,7 @@ def _find_edges(
             size += must_search(forest, i)
         if not size:
             continue
-        shared, top = np.int64(component[rows[0]]), start_walk(packet, x, rows[:size])
+        shared, top = component[rows[0]], start_walk(packet, x, rows[:size])
         for r in range(size):
             limits[r] = narrowed(forest, rows[r], limits[r])
             shared = shared if component[rows[r]] == shared else NONE
