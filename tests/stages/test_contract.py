@@ -28,6 +28,7 @@ WAYS = {
         {"eps": 2.0, "minPts": 2, "maxBroadcastRows": 0, "maxRegionRows": 3},
     ),
     "tree": ("AgglomerativeClustering", {"k": 2}),
+    "condensed tree": ("HDBSCAN", {"minClusterSize": 2, "minPts": 2}),
 }
 # Two groups, whose rows alternate, and a row that is not valid.
 ROWS = [(0, 0, 0.0), (1, 20, 20.0), (2, 1, 0.2), (3, 21, 20.5), (4, 0, 1.0), (5, 3, None)]
@@ -187,7 +188,7 @@ def test_partitions_are_pruned_and_only_wanted_labels_are_computed(parquet, way)
 @pytest.mark.parametrize("saved_by", ["spark3", "spark4"])
 def test_every_kind_of_model_of_format_1_loads_whichever_spark_saved_it(spark, saved_by):
     stages = PipelineModel.load(str(SAVED / saved_by)).stages
-    names = dict.fromkeys(f"{name}Model" for name, _ in WAYS.values())
+    names = dict.fromkeys(f"{name}Model" for name, _ in WAYS.values() if name != "HDBSCAN")
     assert [type(stage).__name__ for stage in stages] == list(names)
     rows = PANDAS.rename(columns={COLUMNS[1]: "c `d`"})
     for stage in stages:

@@ -11,20 +11,18 @@ from clustering_spark.algorithms.dbscan.labelling import Neighborhood
 from clustering_spark.algorithms.dbscan.params import DBSCANOptions
 from clustering_spark.algorithms.dbscan.steps import Rule
 from clustering_spark.algorithms.dbscan.tables import Points
-from clustering_spark.core.rows import dense, is_sparse
+from clustering_spark.algorithms.hdbscan.points import refuse_wide_sparse
+from clustering_spark.core.rows import dense
 from clustering_spark.core.survey import Survey
 from clustering_spark.engine.progress import report
 from clustering_spark.engine.rows import Rows
 from clustering_spark.engine.spark.rows import SparkRows
-from clustering_spark.errors import InputError, format_bytes
 from clustering_spark.stages.fitted import Fit
-
-_WIDEST_SPARSE, _WIDE_SPARSE_BYTES = 2048, 512 << 20
 
 
 def fit_dbscan(rows: Rows, options: DBSCANOptions) -> Fit[DensityModel, DBSCANSummary]:
     survey = rows.survey
-    _refuse_wide_sparse(survey)
+    refuse_wide_sparse(survey, "DBSCAN")
     is_curve_wanted = options.eps == "auto" or options.neighborCurve
     curve, choice = neighbour_curve(rows.cheapest(), options) if is_curve_wanted else None, None
     if options.eps == "auto":
@@ -66,16 +64,6 @@ def _points_at_hand(rows: Rows, options: DBSCANOptions) -> Points | None:
     if rows.held:
         return Points(dense(rows.held.x), rows.held.w, np.ones(survey.rows))
     return None
-
-
-def _refuse_wide_sparse(survey: Survey) -> None:
-    size = 8 * survey.dim * survey.distinct_rows
-    if is_sparse(survey.sample.x) and survey.dim > _WIDEST_SPARSE and size > _WIDE_SPARSE_BYTES:
-        raise InputError(
-            f"DBSCAN works on dense rows, and these sparse rows of {survey.dim:,} features would "
-            f"take {format_bytes(size)}. Past {_WIDEST_SPARSE:,} features the limit is "
-            f"{format_bytes(_WIDE_SPARSE_BYTES)}. Reduce the features first, with PCA for example."
-        )
 
 
 def _advice(

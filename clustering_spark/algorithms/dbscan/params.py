@@ -12,7 +12,34 @@ SMALLEST_EPS = 1e-150
 
 
 @dataclass(frozen=True, kw_only=True)
-class DBSCANOptions(ClusterOptions):
+class DensityOptions(ClusterOptions):
+    """What DBSCAN and HDBSCAN share."""
+
+    metric: Metric | None = option(
+        None,
+        "The distance. Haversine takes latitude, then longitude, in degrees. By default "
+        "Euclidean, but columns named as latitude and longitude must be given one.",
+    )
+
+    @property
+    def distance(self) -> str:
+        return self.metric or "euclidean"
+
+    @property
+    def stated_metric(self) -> str | None:
+        return self.metric
+
+    @property
+    def measures_lengths(self) -> bool:
+        return True
+
+    @property
+    def follows_density(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class DBSCANOptions(DensityOptions):
     outputs = (PREDICTION, Output("is_core", "isCoreCol", "boolean", "is_core"))
 
     eps: float | Auto = option(
@@ -23,11 +50,6 @@ class DBSCANOptions(ClusterOptions):
     )
     minPts: int = option(
         5, "A row is core if it has this many neighbours, itself included.", at_least=1
-    )
-    metric: Metric | None = option(
-        None,
-        "The distance. Haversine takes latitude, then longitude, in degrees. By default "
-        "Euclidean, but columns named as latitude and longitude must be given one.",
     )
     sampleFraction: float = option(
         1.0,
@@ -53,22 +75,6 @@ class DBSCANOptions(ClusterOptions):
         "as many as fit in 128 MiB.",
         at_least=0,
     )
-
-    @property
-    def distance(self) -> str:
-        return self.metric or "euclidean"
-
-    @property
-    def stated_metric(self) -> str | None:
-        return self.metric
-
-    @property
-    def measures_lengths(self) -> bool:
-        return True
-
-    @property
-    def follows_density(self) -> bool:
-        return True
 
     @property
     def keeps_units(self) -> bool:

@@ -1,0 +1,84 @@
+"""The finest detail that rows can show, which the defaults of both density methods respect.
+
+Three things limit it: chance, which takes several neighbours to even out; repeats, which add weight
+but no evidence; and rounding, which parts rows that belong together.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from clustering_spark.core.neighbours.search import Search
+from clustering_spark.core.neighbours.spanning import (
+    SpanningTree,
+    spanning_tree,
+    spanning_tree_given,
+)
+from clustering_spark.core.rows import Floats, dense
+from clustering_spark.core.sample import Sample
+
+_FEWEST_NEIGHBOURS, _SMALLEST_CLUSTER = 5, 8
+# With no more distinct rows than this, each much-repeated one is a cluster and not a rounded value.
+_FEW_POINTS = 50
+_MOST_VALUES = 1 << 20
+
+
+class Grain(NamedTuple):
+    total: float
+    unit: float  # The weight of a usual point.
+
+    @classmethod
+    def of(cls, w: Floats) -> "Grain":
+        total = float(w.sum())
+        return cls(total, max(1.0, min(float(np.median(w)), total / (2 * _FEW_POINTS))))
+
+    @property
+    def min_size(self) -> int:
+        return max(2, round(min(_SMALLEST_CLUSTER * self.unit, self.total / 4)))
+
+    @property
+    def min_pts(self) -> int:
+        """It grows as log n, as a consistent tree needs (Chaudhuri and Dasgupta 2010)."""
+        neighbours = max(_FEWEST_NEIGHBOURS, int(math.log(self.total / self.unit)) - 3)
+        return max(2, round(min(neighbours * self.unit, self.total / 4)))
+
+
+def rounding_steps(x: Floats, sample: Sample, metric: str) -> Floats:
+    """For each row of x, the widest step from one of its values to the next, in a count or a flag.
+
+    Rows that share such a value look dense only for want of decimals. It is 0 for most data.
+    """
+    steps = np.zeros(len(x))
+    if metric != "euclidean" or len(sample) <= _FEW_POINTS:
+        return steps
+    some = slice(min(16_384, 1 + _MOST_VALUES // x.shape[1]))
+    for feature, column in enumerate(dense(sample.x[some]).T):
+        values, widths = _steps(column, sample.w[some])
+        if len(values):
+            at = np.searchsorted(values, x[:, feature]).clip(max=len(values) - 1)
+            np.maximum(steps, np.where(values[at] == x[:, feature], widths[at], 0), out=steps)
+    return steps
+
+
+def blurred_tree(x: Floats, w: Floats, min_pts: float, steps: Floats) -> SpanningTree:
+    """The spanning tree when no core distance is less than the point's step."""
+    if not steps.any():
+        return spanning_tree(x, w, min_pts)
+    return spanning_tree_given(x, np.maximum(Search(x).core_distances(w, min_pts), steps))
+
+
+def _steps(column: Floats, w: Floats) -> tuple[Floats, Floats]:
+    """The values that many rows share, and the step from each to a neighbour that is no rarity."""
+    values, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+    weights, gaps = np.bincount(which, w), np.diff(values)
+    if len(gaps) > 1:
+        # A gap far wider than those beside it lies between groups.
+        beside = np.pad(gaps, 1)
+        gaps = np.where(gaps <= 2 * np.maximum(beside[:-2], beside[2:]), gaps, 0)
+    up = np.append(gaps * (4 * weights[1:] >= weights[:-1]), 0)
+    down = np.append(0, gaps * (4 * weights[:-1] >= weights[1:]))
+    widths = np.maximum(up, down)
+    is_shared = counts >= _SMALLEST_CLUSTER
+    is_step = is_shared & (widths > 0)
+    return values[is_step], widths[is_step]

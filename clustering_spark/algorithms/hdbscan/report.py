@@ -1,0 +1,64 @@
+"""HDBSCAN in the report: how to fit a sample again, and the condensed tree."""
+
+from dataclasses import replace
+
+from clustering_spark.algorithms.hdbscan.fitted import ClusterTree, HDBSCANSummary
+from clustering_spark.algorithms.hdbscan.icicle import icicle
+from clustering_spark.algorithms.hdbscan.params import HDBSCANOptions
+from clustering_spark.core.rows import Block
+from clustering_spark.explain.diagnostics import FEWEST_ROUNDS, Diagnostics
+from clustering_spark.explain.drawn import Drawn
+from clustering_spark.explain.figure import Figure
+
+_FEWEST_NEIGHBOURS = 5
+
+
+class HDBSCANDiagnostics(Diagnostics[HDBSCANOptions, ClusterTree, HDBSCANSummary]):
+    _thinning = 1.0  # How many rows each of the sample's stands for.
+
+    @property
+    def expects_round(self) -> bool:
+        return False
+
+    @property
+    def sample_rows(self) -> int:
+        # Density shows only in a large sample, which few dimensions can afford.
+        dim = self.fitted.num_features
+        return 60_000 if dim <= 3 else max(200, min(6000, 2_000_000 // dim))
+
+    @property
+    def caveat(self) -> str:
+        if self._thinning < 2:
+            return ""
+        return "The sample is thin, which can join clusters that the fit tells apart."
+
+    def setting(self) -> tuple[str, str]:
+        return f"minClusterSize = {self.summary.minClusterSize:,}", "Given, not chosen."
+
+    def details(self) -> dict[str, str]:
+        selection = "Leaves" if self.options.selection == "leaf" else "Excess of mass"
+        return {**super().details(), "minPts": f"{self.summary.minPts:,}", "Selection": selection}
+
+    def thinned(self, sample: Drawn) -> Drawn | None:
+        some = sample.evened(self.rng)
+        self._thinning = 1 / some.chance[0] if len(some) else 1.0
+        return self.if_enough(some)
+
+    def affordable_refits(self, some: Drawn) -> float:
+        return max(FEWEST_ROUNDS, 200_000 / some.x.size)
+
+    def refit_options(self, rows: Block) -> list[HDBSCANOptions]:
+        def thinned(weight: int) -> int:
+            return max(weight, round(min(weight, _FEWEST_NEIGHBOURS) * self._thinning))
+
+        return [
+            replace(
+                self.options,
+                minClusterSize=thinned(self.summary.minClusterSize),
+                minPts=self.options.minPts and thinned(self.options.minPts),
+                maxExactRows=None,
+            )
+        ]
+
+    def own_figures(self, sample: Drawn) -> list[Figure | None]:
+        return [icicle(self.fitted, self.distance_unit), self.criterion_curve()]
