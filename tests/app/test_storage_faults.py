@@ -149,7 +149,7 @@ def play_back_spark(patch, state):
     patch.setattr(job, "read_input", read_input)
     patch.setattr(KMeans, "fit", fit_model)
     patch.setattr(RowChecksum, "observed", lambda checksum: checksum.compute())
-    patch.setattr(files, "_has_jvm", lambda _: False)
+    patch.setattr(files, "has_jvm", lambda _: False)
     parser = options._parser
     patch.setattr(options, "_parser", lambda command: once(command.name, lambda: parser(command)))
 

@@ -26,7 +26,7 @@ _FROM_JAVA = (Py4JJavaError, PySparkException)
 
 def locate(spark: SparkSession, uri: str | Path) -> Location:
     """The place that Spark means by `uri`. A plain path is on its default file system."""
-    if not _has_jvm(spark):
+    if not has_jvm(spark):
         return files.locate(uri)
     text = str(uri)
     if ":" in text.partition("/")[0] and not URI.match(text):
@@ -50,12 +50,12 @@ def locate(spark: SparkSession, uri: str | Path) -> Location:
 
 
 def matches_glob(spark: SparkSession, pattern: str, path: str) -> bool:
-    if not _has_jvm(spark):
+    if not has_jvm(spark):
         return fnmatch.fnmatchcase(path, pattern)
     return bool(_hadoop(spark).GlobPattern(pattern).matches(path))
 
 
-def _has_jvm(spark: SparkSession) -> bool:
+def has_jvm(spark: SparkSession) -> bool:
     return all(getattr(spark, name, None) is not None for name in ("_jvm", "_jsparkSession"))
 
 

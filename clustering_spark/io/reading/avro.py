@@ -15,11 +15,13 @@ def read_avro(files: Files, source: str) -> DataFrame:
     # First, so that a missing connector is reported before any header is read.
     df = files.load(files.reader(source))
     with ThreadPoolExecutor(16) as pool:
-        examples = dict(zip(pool.map(files.avro_schema, files.uris), files.uris, strict=True))
+        examples = dict(
+            zip(pool.map(files.storage.avro_schema, files.uris), files.uris, strict=True)
+        )
     examples.pop(None, None)
     if len(examples) < 2:
         return df
-    paths = (literal(files.path_of(uri)) for uri in examples.values())
+    paths = (literal(files.storage.path_of(uri)) for uri in examples.values())
     schemas: list[DataType] = [files.reader(source).load(path).schema for path in paths]
     merged = reduce(merge_types, schemas)
     assert isinstance(merged, StructType)

@@ -1,22 +1,15 @@
-"""Which files a path stands for, and what their start holds.
-
-Hadoop is reached through PySpark's private handles on the JVM, as in `engine.spark.files`, but
-with the read options applied, since they may hold the credentials.
-"""
+"""Which files a path stands for, and what their start holds."""
 
 import re
-from contextlib import closing
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
 from urllib.parse import unquote
 
-from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from clustering_spark.engine.files import URI, literal
-from clustering_spark.engine.spark.faults import java_trace, storage_fault
+from clustering_spark.engine.spark.input_storage import UnpackingError, input_storage
 from clustering_spark.errors import InputError
 from clustering_spark.io.reading.failures import corrupt, file_name
 
@@ -33,21 +26,14 @@ class Files:
 
     def __init__(self, spark: SparkSession, path: str, options: dict[str, str]) -> None:
         self.spark, self._options = spark, dict(options)
-        jvm: Any = spark.sparkContext._jvm
-        self._jvm = jvm
-        self._conf = spark._jsparkSession.sessionState().newHadoopConfWithOptions(
-            jvm.PythonUtils.toScalaMap(options)
-        )
+        self.storage = input_storage(spark, options)
         self._given, self._has_conflict = path, False
         # Whatever comes before a colon would be taken for a scheme.
         is_relative = ":" in path.partition("/")[0] and not URI.match(path)
-        location = jvm.org.apache.hadoop.fs.Path(f"./{path}" if is_relative else path)
-        self._fs = location.getFileSystem(self._conf)
-        location = self._fs.makeQualified(location)
-        self._uri = str(location.toUri().toString())
+        self._uri = self.storage.uri_of(f"./{path}" if is_relative else path)
         # A name such as "data[1].csv" is a pattern only if nothing has that very name.
-        self._is_pattern = not self._fs.exists(location)
-        path = str(location.toString()) if is_relative else path
+        self._is_pattern = not self.storage.exists(self._uri)
+        path = self.storage.path_of(self._uri) if is_relative else path
         self.path = path if self._is_pattern else literal(path)
 
     @property
@@ -101,51 +87,17 @@ class Files:
             top = re.split(r"[*?[{]", top)[0].rpartition("/")[0]
         return f"{file_name(uri)}/".startswith(f"{top.rstrip('/')}/")
 
-    def exists(self, uri: str) -> bool:
-        return bool(self._fs.exists(self._hadoop_path(uri)))
-
     def holds(self, name: str) -> bool:
         """Whether the input is a folder with this in it. HDFS refuses a look below a file."""
-        is_folder = not self._is_pattern and self._fs.isDirectory(self._hadoop_path(self._uri))
-        return is_folder and self.exists(f"{self._uri.rstrip('/')}/{name}")
-
-    def names_in(self, uri: str) -> list[str]:
-        return [file.getPath().getName() for file in self._fs.listStatus(self._hadoop_path(uri))]
-
-    def path_of(self, uri: str) -> str:
-        """A file as Spark's readers take it: with no percent-encoding."""
-        return str(self._hadoop_path(uri).toString())
+        is_folder = not self._is_pattern and self.storage.is_folder(self._uri)
+        return is_folder and self.storage.exists(f"{self._uri.rstrip('/')}/{name}")
 
     def start(self, uri: str, size: int) -> bytes:
         """Up to `size` bytes from the start of a file, decompressed."""
-        with closing(self._open(uri)) as stream:
-            if (codec := self._codecs.getCodec(self._hadoop_path(uri))) is None:
-                return bytes(stream.readNBytes(size))
-            try:
-                with closing(codec.createInputStream(stream)) as unpacked:
-                    return bytes(unpacked.readNBytes(size))
-            except Py4JJavaError as error:
-                if storage_fault(error):
-                    raise
-                raise InputError(corrupt(file_name(uri), java_trace(error))) from None
-
-    def parquet_schema(self, uri: str) -> str:
-        """The schema in a file's footer, in Parquet's own notation."""
-        parquet = self._jvm.org.apache.parquet.hadoop
-        file = parquet.util.HadoopInputFile.fromPath(self._hadoop_path(uri), self._conf)
-        with closing(parquet.ParquetFileReader.open(file)) as reader:
-            return str(reader.getFileMetaData().getSchema().toString())
-
-    def avro_schema(self, uri: str) -> str | None:
-        """The schema in a file's header, as JSON. A file of no bytes has none."""
-        avro = self._jvm.org.apache.avro
-        with closing(self._open(uri)) as raw:
-            stream = self._jvm.java.io.PushbackInputStream(raw)
-            if (first := stream.read()) < 0:
-                return None
-            stream.unread(first)
-            header = avro.file.DataFileStream(stream, avro.generic.GenericDatumReader())
-            return str(header.getSchema().toString())
+        try:
+            return self.storage.start(uri, size)
+        except UnpackingError as error:
+            raise InputError(corrupt(file_name(uri), str(error))) from None
 
     @cached_property
     def _listing(self) -> tuple[list[str], list[str]]:
@@ -167,25 +119,13 @@ class Files:
             )
         if any(uri.startswith("file:") and ":" in uri.rpartition("/")[2] for uri in uris):
             self._options |= _NO_CHECKSUMS
-            for key, value in _NO_CHECKSUMS.items():
-                self._conf.set(key, value)
-            self._fs = self._hadoop_path(uris[0]).getFileSystem(self._conf)
+            self.storage = input_storage(self.spark, self._options)
         return uris, partitions
 
     def _list(self, **options: str) -> tuple[list[str], list[str]]:
         reader = self.spark.read.format("text").options(**self._options, **options)
         listed = reader.schema("_line string").load(self.path)
         return sorted(listed.inputFiles()), listed.columns[1:]
-
-    @cached_property
-    def _codecs(self) -> Any:
-        return self._jvm.org.apache.hadoop.io.compress.CompressionCodecFactory(self._conf)
-
-    def _open(self, uri: str) -> Any:
-        return self._fs.open(self._hadoop_path(uri))
-
-    def _hadoop_path(self, uri: str) -> Any:
-        return self._jvm.org.apache.hadoop.fs.Path(self._jvm.java.net.URI(uri))
 
 
 def partition_values(uri: str) -> dict[str, str | None]:

@@ -65,9 +65,11 @@ def _is_table(files: Files, candidate: _Candidate) -> bool | None:
     """None if a job that may read only its input cannot know. Any other failure is raised."""
     log = f"{candidate.root}/{candidate.log}"
     try:
-        if not files.exists(log):
+        if not files.storage.exists(log):
             return False
-        return candidate.kind != "Iceberg" or any(map(_ICEBERG_LOG.search, files.names_in(log)))
+        return candidate.kind != "Iceberg" or any(
+            map(_ICEBERG_LOG.search, files.storage.names_in(log))
+        )
     except Py4JJavaError as error:
         if files.covers(candidate.root) or not _DENIED.search(storage_fault(error) or ""):
             raise

@@ -133,7 +133,7 @@ def _with_timestamps(df: DataFrame, files: Files) -> Opened:
     """pandas writes times in nanoseconds, which Spark reads only as integers."""
     expressions = {}
     for uri in files.uris:
-        for indent, name, is_utc in _NANOSECONDS.findall(files.parquet_schema(uri)):
+        for indent, name, is_utc in _NANOSECONDS.findall(files.storage.parquet_schema(uri)):
             if len(indent) > 2:
                 raise InputError(
                     f'{file_name(uri)} has nanosecond times nested in "{name}", which Spark cannot '

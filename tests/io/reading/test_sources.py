@@ -1,12 +1,14 @@
 """Formats other than delimited text, folders, tables and --where."""
 
 import datetime as dt
+import gzip
 
 import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
 import pyspark
 import pytest
+from chispa import assert_df_equality
 
 from clustering_spark.errors import InputError
 from clustering_spark.io.params import ReadOptions
@@ -147,3 +149,13 @@ def test_a_stray_value_among_json_numbers_is_a_problem(spark, tmp_path):
 def test_a_marker_matches_in_a_column_of_floats(spark, tmp_path):
     path = parquet(tmp_path / "a.parquet", x=pa.array([-999.9, 1.5], pa.float32()))
     assert read(spark, path, na=["-999.9"])[0].columns["x"].missing == 1
+
+
+def test_files_are_read_without_sparks_private_handles(spark, tmp_path, monkeypatch):
+    (folder := tmp_path / "my rows/day=1").mkdir(parents=True)
+    (folder / "a.csv.gz").write_bytes(gzip.compress(b"x;y\n1,5;a\n2,5;b\n"))
+    monkeypatch.setattr("clustering_spark.engine.spark.input_storage.has_jvm", lambda _: False)
+    data = read_input(spark, ReadOptions(input=str(folder.parent)))
+    expected = spark.createDataFrame([(1.5, "a", 1), (2.5, "b", 1)], ["x", "y", "day"])
+    assert_df_equality(data.df, expected, ignore_nullable=True)
+    data.release()
