@@ -69,7 +69,6 @@ class PreprocessorModel(Stored[PreprocessOptions], Model, options=PreprocessOpti
     fills = property(lambda self: self._learnt.fills)
     shifts = property(lambda self: self._learnt.shifts)
     divisors = property(lambda self: self._learnt.divisors)
-    indicators = property(lambda self: self.recipe.indicators)
     notes = property(lambda self: self._learnt.notes + self._learnt.warnings)
 
     def featureNames(self) -> list[str]:

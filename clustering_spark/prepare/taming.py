@@ -164,7 +164,7 @@ def _outermost(column: Distribution, bulk: int, deviation: float) -> int:
 
     A group is a run of enough rows, on a scale like that of the bulk's `deviation`.
     """
-    values, rows = column
+    values = column.values
     enough = min(_many(column), _CLOSE_ROWS)
     starts = [bulk, *(bulk + 1 + np.flatnonzero(np.diff(values[bulk:]) > CAP * deviation))]
     for start, stop in reversed(list(zip(starts, [*starts[1:], len(values)], strict=True))):

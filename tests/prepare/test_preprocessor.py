@@ -153,6 +153,14 @@ def test_a_model_of_the_first_format_loads():
     np.testing.assert_allclose(found, [[0, 0, 1], [2 / np.std([1, 2, 3]), 1, 0]], atol=1e-12)
 
 
+def test_a_model_of_the_second_format_loads():
+    # Fitted with auto on 100 rows: v = 0 to 9 in turn and once 999999, t = a, a, a, b, p = $1, $3.
+    model = PreprocessorModel.load(str(SAVED / "v2" / "preprocessor"))
+    rows = pd.DataFrame({"v": [1e6, None], "p": ["$3", "$1.00"], "t": [None, "b"]})
+    found = model.toInputUnits(features(model, rows))
+    np.testing.assert_allclose(found, [[9, 3, 0.75, 0.25], [5, 1, 0, 1]])
+
+
 def test_a_model_that_was_used_is_saved_and_pickled_with_every_decision(tmp_path):
     rows, _ = customers()
     model, found = prepared(rows, **AUTO)

@@ -128,10 +128,11 @@ class GaussianMixture(ClusterEstimator[MixtureOptions, GaussianMixtureModel], al
 
 
 def _scaled_covariances(params: MixtureOptions, prepare: Any, width: int) -> Any:
-    if prepare.getLogCols():
-        raise InputError("initialCovariances has no counterpart after --log. Leave one out.")
-    factors: Any = np.ones(width)
-    factors[: width - prepare.indicators] /= prepare.divisors
+    if (factors := prepare.recipe.slopes(width)) is None:
+        raise InputError(
+            "initialCovariances has no counterpart once a column is compressed. Leave it out, or "
+            "give --scale standard and no --log."
+        )
     if params.covarianceType in ("full", "tied"):
         factors = np.outer(factors, factors)
     else:
