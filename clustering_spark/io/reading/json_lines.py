@@ -4,10 +4,10 @@ import json
 import pickle
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -34,11 +34,12 @@ _OTHER_ENCODINGS = {
     "spark.sql.json.enableExactStringParsing": "false",
 }
 _NOT_BRACKETS = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[^\[\]{}"']+)+"""
-# A key that has a number, or is empty.
-_KEY = re.compile(r'("(?<!\\")[^"\\]*(?:\\.[^"\\]*)*")\s*:(?:\s*[-0-9]|(?<=[\s{,]"":))')
+_KEY_OF_NUMBER = re.compile(r'("(?<!\\")[^"\\]*(?:\\.[^"\\]*)*")\s*:\s*[-0-9]')
 # Spark's own cast is too lenient: it reads "12d" as 12.
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _CODE = r"^(0\d|\+\d+$|-?\d{16,}$)"  # A double would not give back 007, +47 or a long id.
+
+Count = Callable[[str, Iterable[str]], Counter[str]]
 
 
 def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
@@ -46,13 +47,8 @@ def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
     head, codec = peek(files, files.uris[0], options.text_encoding)
     first, line_end = head.strip().partition("\n")[0].strip(", \t\r"), "\n".encode(codec)
     spans_lines = "\n" in head.strip() and first[0] + first[-1] not in ("{}", "[]")
-    objects, keys = Counter[str](), set[str]()
-    with settings(files.spark, WHOLE_FILES if spans_lines else {}):
-        parts = read_lines(files, line_end).mapInArrow(partial(_outline, codec), "found binary")
-        for found in (pickle.loads(part) for (part,) in parts.collect()):
-            if isinstance(found, InputError):
-                raise found
-            objects, keys = objects + found[0], keys | found[1]
+    outline = partial(_outline, files, codec, spans_lines)
+    objects = outline(_count_objects)
     reader = files.reader("json").options(mode="PERMISSIVE", columnNameOfCorruptRecord=_CORRUPT)
     reader = reader.options(multiLine=spans_lines, samplingRatio=1.0)
     if codec != "utf-8":
@@ -65,19 +61,24 @@ def read_json(files: Files, options: ReadOptions, cleanup: ExitStack) -> Opened:
     check_columns(len(df.columns), options.source)
     if df.columns == [_CORRUPT]:
         raise _not_json(files.uris[0], "")
-    clashes = Counter(name.lower() for name in df.columns) - Counter({*map(str.lower, df.columns)})
-    if clashes or '""' in keys:
-        raise InputError(
-            f'{options.source} has a key, "{next(iter(clashes), "")}", that is empty or is written '
-            "in two letter cases, and Spark would drop its values. Rename it."
-        )
+    for name in Counter(map(str.lower, df.columns)) - Counter({*map(str.lower, df.columns)}):
+        raise _bad_key(options.source, f'the key "{name}" in two letter cases')
     cache = cached(df.withColumn(_FILE, F.input_file_name()), cleanup)
     if _CORRUPT in df.columns and (bad := cache.select(_FILE, _CORRUPT).dropna().first()):
         raise _not_json(bad[0], f": {bad[1].strip()[:200]!r}")
     # Spark reads the first value of a line, or of a file, and drops the rest in silence.
     for uri, lost in (objects - Counter(dict(cache.groupBy(_FILE).count().collect()))).items():
         raise _not_json(uri, f", or a second array, so that {lost:,} object(s) cannot be read")
-    return _typed(cache, {json.loads(key, strict=False) for key in keys}, head, options)
+    texts = [name for name, kind in df.dtypes if kind == "string" and not identifier_name(name)]
+    holds_number = [F.max(column(name).rlike(_NUMBER)) for name in texts]
+    texts = list(compress(texts, cache.select(holds_number).head(1)[0])) if texts else []
+    # Spark makes text of numbers that have a "NA" among them. Only the files show their quotes.
+    numeric = outline(_count_numbers) if texts else Counter()
+    return _typed(cache, [name for name in texts if numeric[name]], head, options)
+
+
+def _bad_key(source: str, what: str) -> InputError:
+    return InputError(f"{source} has {what}, and Spark would drop its values. Rename it.")
 
 
 def _not_json(uri: str, detail: str) -> InputError:
@@ -87,34 +88,58 @@ def _not_json(uri: str, detail: str) -> InputError:
     )
 
 
-def _outline(codec: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Each file's count of outermost objects, and the keys that have a number; or an error."""
-    found: Any = (objects := Counter[str](), keys := set[str]())
-    try:
-        for uri, _, texts in split_texts(batches, codec, "\n".encode(codec)):
-            levels = np.zeros((2, 1), int)  # Open braces, and open square brackets.
-            for text in texts:
-                keys.update(_KEY.findall(text))
-                left = pc.replace_substring_regex(text, _NOT_BRACKETS, "").as_py()
-                marks = np.frombuffer(f" {left}".encode(), "S1")
-                steps = (marks == [[b"{"], [b"["]]).astype(int) - (marks == [[b"}"], [b"]"]])
-                levels = levels[:, -1:] + steps.cumsum(axis=1)
-                check_depth(levels.sum(axis=0).max(), file_name(uri))
-                objects[uri] += int(np.sum((steps[0] > 0) & (levels[0] <= 1)))
-    except InputError as error:
-        found = error
-    yield pa.record_batch([pa.array([pickle.dumps(found)])], ["found"])
+def _outline(files: Files, codec: str, spans_lines: bool, count: Count) -> Counter[str]:
+    """The sum of `count(uri, texts)` over the splits of all files."""
+    line_end = "\n".encode(codec)
+
+    def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        found: list[Counter[str] | InputError] = []
+        try:
+            found += (count(uri, texts) for uri, _, texts in split_texts(batches, codec, line_end))
+        except InputError as error:
+            found = [error]
+        yield pa.record_batch([pa.array(map(pickle.dumps, found), "binary")], ["found"])
+
+    with settings(files.spark, WHOLE_FILES if spans_lines else {}):
+        rows = read_lines(files, line_end).mapInArrow(task, "found binary").collect()
+    total = Counter[str]()
+    for (part,) in rows:
+        if isinstance(found := pickle.loads(part), InputError):
+            raise found
+        total.update(found)
+    return total
 
 
-def _typed(cache: DataFrame, numeric: set[str], head: str, options: ReadOptions) -> Opened:
-    """Spark sorts the keys, and makes text of numbers that have a "NA" among them."""
+def _count_objects(uri: str, texts: Iterable[str]) -> Counter[str]:
+    """From the brackets alone, the objects that lie in no other."""
+    count, levels = 0, np.zeros((2, 1), int)  # Open braces, and open square brackets.
+    for text in texts:
+        if pc.match_substring_regex(text, r'[\s{,]""\s*:').as_py():
+            raise _bad_key(file_name(uri), "an empty key")
+        left = pc.replace_substring_regex(text, _NOT_BRACKETS, "").as_py()
+        marks = np.frombuffer(f" {left}".encode(), "S1")
+        steps = (marks == [[b"{"], [b"["]]).astype(int) - (marks == [[b"}"], [b"]"]])
+        levels = levels[:, -1:] + steps.cumsum(axis=1)
+        check_depth(levels.sum(axis=0).max(), file_name(uri))
+        count += int(np.sum((steps[0] > 0) & (levels[0] <= 1)))
+    return Counter({uri: count})
+
+
+def _count_numbers(uri: str, texts: Iterable[str]) -> Counter[str]:
+    """For each key, the texts in which it has a number."""
+    keys = (key for text in texts for key in set(_KEY_OF_NUMBER.findall(text)))
+    return Counter(json.loads(key, strict=False) for key in keys)
+
+
+def _typed(cache: DataFrame, mixed: list[str], head: str, options: ReadOptions) -> Opened:
+    """The keys in the order of the first records, not sorted; and `mixed` ones as numbers."""
     types, order = dict(cache.drop(_FILE).dtypes), dict[str, None]()
     for text in [head[max(head.find("{"), 0) :], *head.split("\n", 100)[:100]]:
         with suppress(ValueError, TypeError):
             order |= dict.fromkeys(json.JSONDecoder().raw_decode(text.strip())[0])
     values = {name: quoted(name) for name in [*order, *types] if name in types}
     columns, converted, missing = {}, [], Notation(None, options.markers).missing
-    for name in (n for n in values if n in numeric and types[n] == "string"):
+    for name in mixed:
         cell = F.trim(column(name))
         is_number = cell.rlike(_NUMBER)
         has_codes, share, stray = (
@@ -126,7 +151,7 @@ def _typed(cache: DataFrame, numeric: set[str], head: str, options: ReadOptions)
             )
             .head(1)[0]
         )
-        if identifier_name(name) or has_codes or (stray and share < 0.5):
+        if has_codes or (stray and share < 0.5):
             continue
         if stray:
             problem = not_a_number(name, file_name(stray[0]), stray[1])
