@@ -105,7 +105,9 @@ class Job:
 
     def checksummed(self, labelled: DataFrame) -> DataFrame:
         """Rows to write, which begin with the input's columns. The write gives their checksum."""
-        return self._checksum.observe(labelled)
+        # It costs time on every row, so only the jobs that can be resumed pay for it.
+        is_wanted = hasattr(self.request.options, "resume")
+        return self._checksum.observe(labelled) if is_wanted else labelled
 
     def note(self, *messages: str) -> None:
         """Say what the job decided, on the terminal and in the summary."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from typing import Any
 
 import numpy as np
@@ -35,24 +36,32 @@ class RowChecksum:
 
     def compute(self) -> str:
         """With a pass of its own."""
-        return self._digest(self._rows.agg(self._total(self._rows)).collect()[0][0])
+        hashed, total = self._hashed(self._rows)
+        return self._digest(hashed.agg(total).collect()[0][0])
 
     def observe(self, frame: DataFrame) -> DataFrame:
         """Sum it up in the next action on `frame`, whose first columns are those of the rows."""
         self._observation = Observation()
-        return frame.observe(self._observation, self._total(frame).alias("total"))
+        hashed, total = self._hashed(frame)
+        return hashed.observe(self._observation, total.alias("total")).drop(hashed.columns[-1])
 
     def observed(self) -> str | None:
         return None if self._observation is None else self._digest(self._observation.get["total"])
 
-    def _total(self, frame: DataFrame) -> Column:
+    def _hashed(self, frame: DataFrame) -> tuple[DataFrame, Column]:
+        """The frame with each row's hash, and their total.
+
+        The hash is a column because Spark compiles those, and only interprets an observation.
+        """
         fields = frame.schema.fields[: len(self._rows.columns)]
-        parts = [part for field in fields for part in _parts(field)]
-        # Wide enough for the sum never to overflow.
-        return F.expr(f"sum(cast(xxhash64({', '.join(parts)}) as decimal(20, 0)))")
+        parts = ", ".join(part for field in fields for part in _parts(field))
+        name = f"hash_{uuid.uuid4().hex}"
+        hashed = frame.select("*", F.expr(f"xxhash64({parts})").alias(name))
+        # Whole hashes would overflow a sum, and their exclusive-or misses a pair of equal rows.
+        return hashed, F.expr(f"array(sum(shiftright({name}, 32)), bit_xor({name}))")
 
     def _digest(self, total: Any) -> str:
-        return digest([self._rows.dtypes, str(total)])
+        return digest([self._rows.dtypes, list(total)])
 
 
 def _parts(field: types.StructField) -> list[str]:
