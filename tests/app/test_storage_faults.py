@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from clustering_spark import KMeans, Preprocessor, PreprocessorModel
+from clustering_spark import KMeans, PreprocessorModel
 from clustering_spark.app import fit, job, options, resume
 from clustering_spark.app.main import run
 from clustering_spark.engine import runner
@@ -138,9 +138,9 @@ def play_back_spark(patch, state):
         return model
 
     for owner, name in [
-        (fit, "plan_features"),
-        (Preprocessor, "fit"),
-        (PreprocessorModel, "transform"),
+        (fit, "prepare_features"),
+        (PreprocessorModel, "of"),
+        (fit.SparkSource, "prepared"),
         (RowChecksum, "compute"),
     ]:
         remember(owner, name)
