@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _NOTABLE, _EXTREME = 0.3, 1.8
 # A share is often from the first, and seldom below it.
 _OFTEN = 0.25
+_NEARLY_ALL = 0.95
 _PHRASES, _MOST_PHRASES = 3, 5
 _COMPARED_CELLS = 1 << 18
 _AVERAGE = "close to the average"
@@ -94,6 +95,8 @@ class Wording:
                 return "always" if mean else "never"
             if abs(gap) < _NOTABLE:
                 return "as often"
+            if gap > 0 and mean >= _NEARLY_ALL:
+                return "nearly always"
             if gap > 0:
                 return "often" if mean >= _OFTEN else "more often"
             return "seldom" if mean < _OFTEN else "less often"

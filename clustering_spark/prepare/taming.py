@@ -151,10 +151,11 @@ def _before_gap(column: Distribution, share: float) -> int:
     offsets, gaps = values - column.quantile(0.5), np.diff(values)
     # The step of a count is no gap, and nor is the step away from a column's one usual value.
     is_wide = (offsets[1:] > _WIDE * offsets[:-1]) & (gaps > 2 * gaps.min(initial=np.inf))
+    lower_tail = int(np.searchsorted(values, column.quantile(_TAIL_SHARE)))
     for at in np.flatnonzero(is_wide & (beyond < share * rows.sum())):
         # What lies as far on the other side may be a stray too, and must not hide this one.
-        first = np.searchsorted(offsets, -offsets[at + 1], "right")
-        if 0 < 2 * column.take(min(first, at), at + 1).deviation < gaps[at]:
+        first = min(int(np.searchsorted(offsets, -offsets[at + 1], "right")), lower_tail, at)
+        if 0 < 2 * column.take(first, at + 1).deviation < gaps[at]:
             return int(at) + 1
     return len(values)
 

@@ -57,6 +57,11 @@ def test_stray_values_change_neither_the_scale_nor_the_groups_and_are_pointed_ou
     assert far[: len(typos)].min() > 10 and far[len(typos) :].max() < 0.01
 
 
+def test_skew_is_found_in_short_columns_too():
+    x = np.random.default_rng(0).lognormal(5, 1, (200, 40))
+    assert np.abs(skew(prepared(x, **AUTO)[1])).max() < 0.8
+
+
 def test_a_long_tail_is_capped():
     x = np.random.default_rng(0).standard_t(3, (5000, 1))
     model, found = prepared(x, **AUTO)
