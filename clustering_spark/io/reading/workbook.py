@@ -74,25 +74,19 @@ def read_workbook(
 
 def read_sheet(content: bytes, file: str, name: str | None) -> tuple[list[Row], list[str]]:
     """The values from the first filled column to the last, and a note on the other sheets."""
-    import openpyxl  # Slow to load, and few jobs need it.
-
     _check_size(len(content) > MAX_FILE_BYTES, file, format_bytes(MAX_FILE_BYTES))
     try:
         parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
         unpacked = sum(part.file_size for part in parts)
         _check_size(unpacked > MAX_XML_BYTES, file, f"{format_bytes(MAX_XML_BYTES)} unpacked")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They are about styles and extensions.
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            with closing(book):
-                sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
-                titles = [sheet.title for sheet in sheets]
-                if (title := titles[0] if name is None else find_name(name, titles)) is None:
-                    raise InputError(
-                        f'{file} has no sheet "{name}". Give --sheet one of {listed(titles, 30)}.'
-                    )
-                book[title].reset_dimensions()  # Some programs state too few rows.
-                rows = _trimmed(book[title].iter_rows(values_only=True), file)
+        rows, title, others = _load(content, file, name, data_only=False)
+        if formulas := [(i, j) for i, row in enumerate(rows) for j in _formulas_in(row)]:
+            rows = _load(content, file, name, data_only=True)[0]
+            if not any(cell is not None for i, j in formulas for cell in rows[i][j : j + 1]):
+                raise InputError(
+                    f'The sheet "{title}" of {file} has formulas but not their results. Open it in '
+                    "a spreadsheet program and save it again."
+                )
     except InputError:
         raise
     except Exception as error:  # openpyxl lets the errors of zip, zlib and XML through.
@@ -100,22 +94,58 @@ def read_sheet(content: bytes, file: str, name: str | None) -> tuple[list[Row], 
             f"{file} is not an .xlsx workbook, or is damaged or encrypted: {error}. Save it again "
             "as .xlsx with no password, or as CSV."
         ) from None
-    others = [other for other in titles if other != title]
     note = f'Read the sheet "{title}" of {file}. For another, give --sheet: {listed(others)}.'
-    return rows, [note] if others and name is None else []
+    return _squared(rows), [note] if others and name is None else []
+
+
+def _load(
+    content: bytes, file: str, name: str | None, data_only: bool
+) -> tuple[list[Row], str, list[str]]:
+    """A sheet's rows, its title and the other titles. With `data_only`, results for formulas."""
+    import openpyxl  # Slow to load, and few jobs need it.
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are about styles and extensions.
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=data_only)
+        with closing(book):
+            sheets = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
+            titles = [sheet.title for sheet in sheets]
+            if (title := titles[0] if name is None else find_name(name, titles)) is None:
+                raise InputError(
+                    f'{file} has no sheet "{name}". Give --sheet one of {listed(titles, 30)}.'
+                )
+            book[title].reset_dimensions()  # Some programs state too few rows.
+            rows = _trimmed(book[title].iter_rows(values_only=True), file)
+    return rows, title, [other for other in titles if other != title]
+
+
+def _formulas_in(row: Row) -> list[int]:
+    """An array formula comes as an object with a range, any other as its text."""
+    return [
+        j
+        for j, cell in enumerate(row)
+        if (cell.startswith("=") if isinstance(cell, str) else hasattr(cell, "ref"))
+    ]
 
 
 def _trimmed(sheet: Iterable[Row], file: str) -> list[Row]:
-    """Rows of one width, less the empty cells around them, which formatting leaves behind."""
+    """Each row up to its last filled cell. Formatting leaves many empty ones behind."""
     rows: list[Row] = []
-    left, right, height, seen = 1 << 20, 0, 0, 0
+    width = height = seen = 0
     for row in sheet:
-        filled = [i for i, cell in enumerate(row) if cell not in (None, "")]
-        rows.append(tuple(row[: filled[-1] + 1]) if filled else ())
-        if filled:
-            left, right, height = min(left, filled[0]), max(right, filled[-1] + 1), len(rows)
+        end = max((j + 1 for j, cell in enumerate(row) if cell not in (None, "")), default=0)
+        rows.append(tuple(row[:end]))
+        width, height = max(width, end), len(rows) if end else height
         seen += len(row) + 1
-        _check_size(max(right * height, seen // 10) > MAX_CELLS, file, f"{MAX_CELLS:,} cells")
+        _check_size(max(width * height, seen // 10) > MAX_CELLS, file, f"{MAX_CELLS:,} cells")
+    return rows
+
+
+def _squared(rows: list[Row]) -> list[Row]:
+    """Rows of one width, from the first filled column and down to the last filled row."""
+    starts = (next(j for j, c in enumerate(row) if c not in (None, "")) for row in rows if row)
+    left, right = min(starts, default=0), max(map(len, rows), default=0)
+    height = max((i + 1 for i, row in enumerate(rows) if row), default=0)
     return [(row + (None,) * (right - len(row)))[left:] for row in rows[:height]]
 
 

@@ -27,7 +27,7 @@ def test_objects_that_spark_would_drop_are_refused(spark, tmp_path, name):
 
 @pytest.mark.parametrize("line", ['{"X": 2}', '{"": "a"}'])
 def test_keys_that_spark_would_drop_are_refused(spark, tmp_path, line):
-    with pytest.raises(InputError, match="two letter cases|an empty key"):
+    with pytest.raises(InputError, match=r"two letter cases|an empty key"):
         read(spark, save(tmp_path / "a.json", LINES + line))
 
 

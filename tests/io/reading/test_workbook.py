@@ -1,5 +1,6 @@
 import datetime as dt
 import io
+import re
 import zipfile
 
 import openpyxl
@@ -46,6 +47,19 @@ def test_a_sheet_is_found_by_name():
     assert workbook.read_sheet(content, "a.xlsx", "second") == ([("y",), (2,)], [])
     with pytest.raises(InputError, match=r'no sheet "third".*"first", "Second"'):
         workbook.read_sheet(content, "a.xlsx", "third")
+
+
+def test_a_formula_gives_its_saved_result_or_is_refused():
+    content = book(data=[["x", "y"], [2, "=A2*3"]])
+    with pytest.raises(InputError, match="formulas but not their results"):
+        workbook.read_sheet(content, "a.xlsx", None)
+    source = zipfile.ZipFile(io.BytesIO(content))
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as target:
+        for name in source.namelist():
+            target.writestr(
+                name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>6</v>", source.read(name))
+            )
+    assert workbook.read_sheet(saved.getvalue(), "a.xlsx", None)[0] == [("x", "y"), (2, 6)]
 
 
 def test_a_workbook_that_is_too_large_or_damaged_is_refused(monkeypatch):
