@@ -12,7 +12,7 @@ from clustering_spark.io.reading.files import Files
 from clustering_spark.io.reading.heads import peek, split_lines
 from clustering_spark.io.reading.layout import find_layout
 from clustering_spark.io.reading.profile import Opened
-from clustering_spark.io.reading.records import Layout
+from clustering_spark.io.reading.records import FileLayout
 from clustering_spark.io.reading.scan import Scanner, read_lines
 
 
@@ -28,7 +28,7 @@ def read_delimited(
         raise InputError(f"{options.input} is empty. Check the export that wrote it.")
     top = split_lines(head)[: first.skip]
 
-    def layout_of(other: str) -> Layout | None:
+    def layout_of(other: str) -> FileLayout | None:
         text = head if other == uri else peek(files, other, options.text_encoding)[0]
         is_alike = first.header and split_lines(text)[: first.skip] == top
         return first if is_alike else find_layout(text, file_name(other), options)
@@ -41,7 +41,9 @@ def read_delimited(
     return scanner.open(read_lines(files, line_end), uri, head, cleanup)
 
 
-def unite_columns(layouts: dict[str, Layout], files: Files) -> tuple[dict[str, Layout], list[str]]:
+def unite_columns(
+    layouts: dict[str, FileLayout], files: Files
+) -> tuple[dict[str, FileLayout], list[str]]:
     """The columns of all files, matched by name, and layouts with the first spelling of each."""
     distinct = {layout: file for file, layout in layouts.items()}
     first, names, renamed = next(iter(distinct)), dict[str, str](), {}

@@ -11,7 +11,7 @@ from clustering_spark.io.params import ReadOptions
 from clustering_spark.io.reading.heads import split_lines
 from clustering_spark.io.reading.limits import MAX_LINE_BYTES, check_columns, check_line
 from clustering_spark.io.reading.numbers import NUMBER, SPACES, Notation
-from clustering_spark.io.reading.records import Dialect, Layout
+from clustering_spark.io.reading.records import Dialect, FileLayout
 
 _SAMPLE_ROWS = 100
 
@@ -32,7 +32,7 @@ class _Row:
         return is_start and rest == [str(int(first) + 1 + step) for step in range(len(rest))]
 
 
-def find_layout(head: str, file: str, options: ReadOptions) -> Layout | None:
+def find_layout(head: str, file: str, options: ReadOptions) -> FileLayout | None:
     """What the options leave open is taken from the file. None for a file that holds nothing."""
     given, skip = options.text_options(), options.skipLines or 0
     lines = split_lines(head + "\n")[skip:]
@@ -74,7 +74,7 @@ def find_layout(head: str, file: str, options: ReadOptions) -> Layout | None:
     if trailing:
         notes.append(f"Left out {trailing} empty column(s) without a name at the rows' end.")
     start = skip + (first.end if header else first.line)
-    return Layout(replace(dialect, trailing=trailing), start, tuple(cells), names, tuple(notes))
+    return FileLayout(replace(dialect, trailing=trailing), start, tuple(cells), names, tuple(notes))
 
 
 def _find_dialect(

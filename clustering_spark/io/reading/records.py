@@ -77,7 +77,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """Where a file's table starts and what its columns are."""
 
     dialect: Dialect
@@ -88,7 +88,7 @@ class Layout:
 
 
 def read_cells(
-    texts: Iterable[str], layout: Layout, is_start: bool, file: str, dropped: Counter[str]
+    texts: Iterable[str], layout: FileLayout, is_start: bool, file: str, dropped: Counter[str]
 ) -> Iterator[dict[str, pa.Array]]:
     """Columns of strings, null where empty, for each text. Counts the lines that are not rows."""
     rest, skip, others = "", layout.skip * is_start, {"blank row": ("",) * len(layout.names)}
@@ -117,7 +117,7 @@ def read_cells(
         )
 
 
-def _parse(text: str, layout: Layout, file: str, dropped: Counter[str]) -> pa.Table:
+def _parse(text: str, layout: FileLayout, file: str, dropped: Counter[str]) -> pa.Table:
     dialect, names, ragged = layout.dialect, [str(i) for i in range(len(layout.names))], []
     delimiter = dialect.delimiter
 

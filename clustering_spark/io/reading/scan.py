@@ -33,7 +33,7 @@ from clustering_spark.io.reading.heads import decode, split_lines
 from clustering_spark.io.reading.limits import check_columns
 from clustering_spark.io.reading.numbers import Notation, Spelling
 from clustering_spark.io.reading.profile import Opened
-from clustering_spark.io.reading.records import Layout, QuoteError, read_cells
+from clustering_spark.io.reading.records import FileLayout, QuoteError, read_cells
 from clustering_spark.io.reading.sql import WHOLE_FILES, batch_settings, cached, settings
 
 
@@ -82,7 +82,7 @@ class Scanned:
 
 @dataclass
 class Scanner:
-    layouts: dict[str, Layout]  # By file name. Empty files have none.
+    layouts: dict[str, FileLayout]  # By file name. Empty files have none.
     names: list[str]
     codec: str
     line_end: bytes
