@@ -36,6 +36,11 @@ def spans(count: int, most: int) -> list[slice]:
     return [slice(start, min(start + most, count)) for start in range(0, count, most)]
 
 
+def shares(count: int, least: int) -> list[slice]:
+    """Enough runs to even out the threads' loads, for a result that does not depend on them."""
+    return spans(count, max(least, count // (16 * core_count())))
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """BLAS's own threads only slow tile-sized products. Counted, since fits overlap in threads."""

@@ -15,7 +15,7 @@ from clustering_spark.core.neighbours.candidates import Need, Neighbourhoods
 from clustering_spark.core.neighbours.finder import Finder, build_finder
 from clustering_spark.core.neighbours.forest import NONE, Forest, consult_lists
 from clustering_spark.core.rows import Floats, Ints
-from clustering_spark.core.threads import spans, thread_map
+from clustering_spark.core.threads import shares, thread_map
 from clustering_spark.core.union_find import find, unite
 
 _POINTS_A_TASK = 16_384
@@ -55,7 +55,7 @@ def _span(finder: Finder, near: Neighbourhoods) -> SpanningTree:
         forest = Forest(near.core, component, floors, partners, np.full(count, np.inf))
         # The others find their way to the largest, whose own search would be the longest.
         forest.bounds[sizes.argmax()] = -1
-        thread_map(partial(_consult, forest, near, finder.x), spans(n, _POINTS_A_TASK))
+        thread_map(partial(_consult, forest, near, finder.x), shares(n, _POINTS_A_TASK))
         finder.find_edges(forest)
         scratch = np.full(count, NONE), np.arange(count)
         sizes = sizes[: _merge(forest, sizes, ends[n - count :], heights[n - count :], *scratch)]

@@ -18,9 +18,9 @@ from clustering_spark.core.neighbours.leaf import LEAF
 from clustering_spark.core.neighbours.packet import Packet, next_leaf, start_walk
 from clustering_spark.core.neighbours.simd import lowest_bit
 from clustering_spark.core.rows import Floats, Ints, frozen
-from clustering_spark.core.threads import spans, thread_map
+from clustering_spark.core.threads import shares, thread_map
 
-_PACKETS_A_TASK = 64
+_PACKETS_A_TASK = 16
 
 
 class TreeFinder:
@@ -48,7 +48,7 @@ class TreeFinder:
             held, some = Candidates.empty(LEAF, need), starts[span.start : span.stop + 1]
             _gather(self._tree, Packet.empty(self._tree), x, order, some, need, held, found)
 
-        thread_map(work, spans(len(starts) - 1, _PACKETS_A_TASK), in_place=rows is not None)
+        thread_map(work, shares(len(starts) - 1, _PACKETS_A_TASK), in_place=rows is not None)
         return found
 
     def find_edges(self, forest: Forest) -> None:
@@ -59,7 +59,7 @@ class TreeFinder:
             some, rows = self._starts[span.start : span.stop + 1], np.empty(LEAF, np.int64)
             _find_edges(tree, Packet.empty(tree), self.x, some, forest, sole, rows)
 
-        thread_map(work, spans(len(self._starts) - 1, _PACKETS_A_TASK))
+        thread_map(work, shares(len(self._starts) - 1, _PACKETS_A_TASK))
 
     def _packets(self, rows: Floats) -> tuple[Ints, Ints]:
         """The rows in the order of their leaves, and where each packet starts."""
