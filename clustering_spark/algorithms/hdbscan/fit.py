@@ -8,7 +8,12 @@ import numpy as np
 
 from clustering_spark.algorithms.hdbscan.choose_size import choose_size
 from clustering_spark.algorithms.hdbscan.fitted import ClusterTree, HDBSCANSummary, Members, Tree
-from clustering_spark.algorithms.hdbscan.grain import Grain, blurred_tree, rounding_steps
+from clustering_spark.algorithms.hdbscan.grain import (
+    Grain,
+    blurred_tree,
+    intrinsic_dimension,
+    rounding_steps,
+)
 from clustering_spark.algorithms.hdbscan.hierarchy import Hierarchy, condense, lifetimes
 from clustering_spark.algorithms.hdbscan.params import HDBSCANOptions
 from clustering_spark.algorithms.hdbscan.points import gather_points, refuse_wide_sparse
@@ -44,7 +49,8 @@ def fit_hdbscan(rows: Rows, options: HDBSCANOptions) -> Fit[ClusterTree, HDBSCAN
 
     report("Selecting the clusters")
     if given == "auto":
-        choice = choose_size(hierarchy, grain.min_size, options.selection)
+        dimension = intrinsic_dimension(rows.survey.sample)
+        choice = choose_size(hierarchy, grain, min_pts, dimension, options.selection)
         min_size = int(choice.ranking[0])
     else:
         choice, min_size = None, _as_sampled(given, points)

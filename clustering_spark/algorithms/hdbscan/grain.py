@@ -15,13 +15,14 @@ from clustering_spark.core.neighbours.spanning import (
     spanning_tree,
     spanning_tree_given,
 )
-from clustering_spark.core.rows import Floats, dense
+from clustering_spark.core.rows import Block, Floats, dense
 from clustering_spark.core.sample import Sample
 
 _FEWEST_NEIGHBOURS, _SMALLEST_CLUSTER = 5, 8
 # With no more distinct rows than this, each much-repeated one is a cluster and not a rounded value.
 _FEW_POINTS = 50
-_MOST_VALUES = 1 << 20
+_MOST_ROWS, _MOST_VALUES = 16_384, 1 << 21
+_PROBES, _PROBED_NEIGHBOURS = 1000, 10
 
 
 class Grain(NamedTuple):
@@ -44,6 +45,15 @@ class Grain(NamedTuple):
         return max(2, round(min(neighbours * self.unit, self.total / 4)))
 
 
+def intrinsic_dimension(sample: Sample) -> float:
+    """How many dimensions the rows fill, up close (Levina and Bickel 2004)."""
+    x = _some(sample).x
+    distances = Search(x).k_nearest(x[:_PROBES], 1 + _PROBED_NEIGHBOURS)[0][:, 1:]
+    distances = distances[distances.all(axis=1)]
+    growth = np.log(distances[:, -1:] / distances[:, :-1]).mean() if distances[:, 1:].size else 1.0
+    return max(1.0, 1 / max(float(growth), 1 / x.shape[1]))
+
+
 def rounding_steps(x: Floats, sample: Sample, metric: str) -> Floats:
     """For each row of x, the widest step from one of its values to the next, in a count or a flag.
 
@@ -52,9 +62,9 @@ def rounding_steps(x: Floats, sample: Sample, metric: str) -> Floats:
     steps = np.zeros(len(x))
     if metric != "euclidean" or len(sample) <= _FEW_POINTS:
         return steps
-    some = slice(min(16_384, 1 + _MOST_VALUES // x.shape[1]))
-    for feature, column in enumerate(dense(sample.x[some]).T):
-        values, widths = _steps(column, sample.w[some])
+    some = _some(sample)
+    for feature, column in enumerate(some.x.T):
+        values, widths = _steps(column, some.w)
         if len(values):
             at = np.searchsorted(values, x[:, feature]).clip(max=len(values) - 1)
             np.maximum(steps, np.where(values[at] == x[:, feature], widths[at], 0), out=steps)
@@ -66,6 +76,12 @@ def blurred_tree(x: Floats, w: Floats, min_pts: float, steps: Floats) -> Spannin
     if not steps.any():
         return spanning_tree(x, w, min_pts)
     return spanning_tree_given(x, np.maximum(Search(x).core_distances(w, min_pts), steps))
+
+
+def _some(sample: Sample) -> Block:
+    """The survey's sample is in random order."""
+    x, w = sample.block.take(slice(min(_MOST_ROWS, 1 + _MOST_VALUES // sample.x.shape[1])))
+    return Block(dense(x), w)
 
 
 def _steps(column: Floats, w: Floats) -> tuple[Floats, Floats]:
