@@ -12,10 +12,14 @@ def roots(parent: Ints, members: Ints) -> Ints:
     return found
 
 
+def unite_all(parent: Ints, pairs: Ints) -> None:
+    _unite_all(parent, np.ascontiguousarray(pairs, np.int64))
+
+
 def components(size: int, pairs: Ints) -> Ints:
     """Each member's set, numbered from 0 by least member, once all `pairs` (m, 2) are united."""
     parent = np.arange(size)
-    _unite_all(parent, np.ascontiguousarray(pairs, np.int64))
+    unite_all(parent, pairs)
     return np.unique(roots(parent, np.arange(size)), return_inverse=True)[1]
 
 

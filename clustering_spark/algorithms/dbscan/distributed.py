@@ -47,10 +47,10 @@ def fit_regions(
     parts = _exchange(rows.rdd, partial(_scatter, plan), partial(_cluster, plan), tasks)
     parts.persist(StorageLevel.MEMORY_AND_DISK)
     try:
-        could_be_many = min(survey.distinct_rows, survey.weight / options.minPts) > MOST_CLUSTERS
+        could_be_many = min(survey.distinct_rows, survey.weight / rule.min_weight) > MOST_CLUSTERS
         if could_be_many and parts.map(lambda part: len(part.pieces.id) - 1).sum() > MOST_CLUSTERS:
             raise InputError(
-                f"eps = {neighborhood.eps:g} and minPts = {options.minPts} give more than "
+                f"eps = {neighborhood.eps:g} and minPts = {rule.min_weight} give more than "
                 f"{MOST_CLUSTERS:,} clusters, which is the limit. Raise eps or minPts."
             )
         send = partial(steps.outreach, plan=plan)

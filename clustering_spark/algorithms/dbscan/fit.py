@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from clustering_spark.algorithms.dbscan.choose_eps import choose_eps, neighbour_curve
+from clustering_spark.algorithms.dbscan.choose_eps import choose_eps
 from clustering_spark.algorithms.dbscan.clusters import Numbering
 from clustering_spark.algorithms.dbscan.distributed import fit_regions, most_broadcast, usual_rows
 from clustering_spark.algorithms.dbscan.fitted import CorePoints, DBSCANSummary, DensityModel
 from clustering_spark.algorithms.dbscan.in_memory import dbscan
 from clustering_spark.algorithms.dbscan.labelling import Neighborhood
-from clustering_spark.algorithms.dbscan.params import DBSCANOptions
+from clustering_spark.algorithms.dbscan.neighbour_curve import Curve
+from clustering_spark.algorithms.dbscan.params import USUAL_MIN_PTS, DBSCANOptions
 from clustering_spark.algorithms.dbscan.steps import Rule
 from clustering_spark.algorithms.dbscan.tables import Points
 from clustering_spark.algorithms.hdbscan.points import refuse_wide_sparse
@@ -23,16 +24,16 @@ from clustering_spark.stages.fitted import Fit
 def fit_dbscan(rows: Rows, options: DBSCANOptions) -> Fit[DensityModel, DBSCANSummary]:
     survey = rows.survey
     refuse_wide_sparse(survey, "DBSCAN")
-    is_curve_wanted = options.eps == "auto" or options.neighborCurve
-    curve, choice = neighbour_curve(rows.cheapest(), options) if is_curve_wanted else None, None
+    chosen, curve, notes = None, None, []
     if options.eps == "auto":
-        assert curve
-        choice = choose_eps(rows, curve)
-        eps = choice.ranking[0]
+        chosen, curve, notes = choose_eps(rows, options)
+        eps, min_pts = chosen.ranking[0], curve.min_pts
     else:
-        eps = options.eps
+        eps, min_pts = options.eps, options.minPts or USUAL_MIN_PTS
+        if options.neighborCurve:
+            curve = Curve.of(rows.cheapest(), min_pts, options.distance)
     neighborhood = Neighborhood(eps, options.distance)
-    rule = Rule(neighborhood.radius, options.minPts, options.sampleFraction, options.seed)
+    rule = Rule(neighborhood.radius, min_pts, options.sampleFraction, options.seed)
 
     model: DensityModel
     if points := _points_at_hand(rows, options):
@@ -42,13 +43,14 @@ def fit_dbscan(rows: Rows, options: DBSCANOptions) -> Fit[DensityModel, DBSCANSu
     else:
         assert isinstance(rows, SparkRows)
         model, numbering = fit_regions(rows, rule, neighborhood, options)
-    advice = _advice(numbering, survey, neighborhood, options)
+    advice = _advice(numbering, survey, neighborhood, rule)
     summary = DBSCANSummary(
         clusterSizes=numbering.sizes.tolist(),
-        warnings=(choice.warnings if choice else []) + advice,
-        chosen=choice,
+        warnings=notes + advice,
+        chosen=chosen,
         numNoise=numbering.noise,
         eps=eps,
+        minPts=min_pts,
         isExact=rule.fraction == 1,
         neighborDistances=curve.describe() if curve else None,
     )
@@ -66,26 +68,24 @@ def _points_at_hand(rows: Rows, options: DBSCANOptions) -> Points | None:
     return None
 
 
-def _advice(
-    found: Numbering, survey: Survey, neighborhood: Neighborhood, options: DBSCANOptions
-) -> list[str]:
+def _advice(found: Numbering, survey: Survey, neighborhood: Neighborhood, rule: Rule) -> list[str]:
     """Say when a result is approximate, and which way to move eps when it shows little."""
     eps = f"eps (now {neighborhood.eps:g}{' km' if neighborhood.metric == 'haversine' else ''})"
     first, second = np.append(found.sizes[:2], [0, 0])[:2]
     advice = []
-    if options.sampleFraction < 1:
+    if rule.fraction < 1:
         advice.append(
-            f"The result is approximate: only a sample of {options.sampleFraction:.3g} of the rows "
+            f"The result is approximate: only a sample of {rule.fraction:.3g} of the rows "
             "could become core. Set sampleFraction to 1 for exact DBSCAN."
         )
-    if survey.weight < options.minPts and not first:
+    if survey.weight < rule.min_weight and not first:
         advice.append(
             f"Every row is noise: the rows count for {survey.weight:g} in all, so no eps can help. "
-            f"Lower minPts (now {options.minPts})."
+            f"Lower minPts (now {rule.min_weight})."
         )
     elif found.noise > survey.rows / 2:
         share = f"{found.noise / survey.rows:.1%} of the rows are" if first else "Every row is"
-        advice.append(f"{share} noise. Raise {eps}, or lower minPts (now {options.minPts}).")
+        advice.append(f"{share} noise. Raise {eps}, or lower minPts (now {rule.min_weight}).")
     elif first > survey.rows / 2 and first > 4 * second:
         advice.append(
             f"{first / survey.rows:.1%} of the rows are in one cluster. To split it, lower {eps}."

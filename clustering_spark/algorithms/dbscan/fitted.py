@@ -85,6 +85,7 @@ class CorePoints(DensityModel):
 class DBSCANSummary(Summary):
     numNoise: int = fact("noise")
     eps: float = fact("eps")  # As given or chosen.
+    minPts: int = fact("min_pts")
     isExact: bool = fact("exact")
     # With eps="auto" or neighborCurve: the distance to the minPts-th neighbour, by share.
     neighborDistances: dict[str, Any] | None = fact("neighbor_distances", None)

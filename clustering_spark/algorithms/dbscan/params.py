@@ -9,6 +9,7 @@ from clustering_spark.stages.params import PREDICTION, ClusterOptions, Output
 
 # Distances are compared as squares, and the square of anything smaller is zero.
 SMALLEST_EPS = 1e-150
+USUAL_MIN_PTS = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +49,11 @@ class DBSCANOptions(DensityOptions):
         "choose it.",
         above=0,
     )
-    minPts: int = option(
-        5, "A row is core if it has this many neighbours, itself included.", at_least=1
+    minPts: int | None = option(
+        None,
+        "A row is core if it has this many neighbours, itself included. By default 5; if eps is "
+        '"auto", it grows with the rows.',
+        at_least=1,
     )
     sampleFraction: float = option(
         1.0,

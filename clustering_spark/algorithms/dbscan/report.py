@@ -39,13 +39,16 @@ class DBSCANDiagnostics(Diagnostics[DBSCANOptions, DensityModel, DBSCANSummary])
 
     def setting(self) -> tuple[str, str]:
         unit = " km" * (self.fitted.metric == "haversine")
-        reason = f"Given, not chosen. A core row has {self.options.minPts:,} rows within eps."
+        reason = f"Given, not chosen. A core row has {self.summary.minPts:,} rows within eps."
         return f"eps = {self.summary.eps:g}{unit}", reason
+
+    def details(self) -> dict[str, str]:
+        return {**super().details(), "minPts": f"{self.summary.minPts:,}"}
 
     def thinned(self, sample: Drawn) -> Drawn | None:
         some, rule = (
             sample.evened(self.rng),
-            Rule(self.fitted.neighborhood.radius, self.options.minPts),
+            Rule(self.fitted.neighborhood.radius, self.summary.minPts),
         )
         self._thinned = Thinned.of(some, rule, self.rng)
         return self.if_enough(some)
@@ -60,7 +63,7 @@ class DBSCANDiagnostics(Diagnostics[DBSCANOptions, DensityModel, DBSCANSummary])
         return [replace(self.options, eps=eps, minPts=least, sampleFraction=1, neighborCurve=False)]
 
     def own_figures(self, sample: Drawn) -> list[Figure | None]:
-        eps, least = self.summary.eps, self.options.minPts
+        eps, least = self.summary.eps, self.summary.minPts
         caption = (
             f"How far a row must reach to have {least:,} neighbours, itself included. Rows below "
             "eps are core. A good eps lies near the bend."

@@ -20,12 +20,12 @@ from clustering_spark.core.rows import Floats
 
 _SIZES_A_DOUBLING, _MOST_CLUSTERS = 3, 50_000
 # Far below 1, so that real parts score more than their union, and small clusters count too.
-_SIZE_POWER, _DEPTH_POWER = 0.4, 0.25
+_SIZE_POWER, _DEPTH_POWER = 0.3, 0.25
 # In evenly spread rows, a cluster of n points can be as deep as the first + the second / √n.
 _CHANCE = 0.15, 0.5
 # Large data has specks at every size. Those under this share of it count only if they are its bulk.
 _SPECK = 1e-3
-_CLEAR = 0.2
+_CLEAR = 0.15
 
 
 def choose_size(
@@ -49,14 +49,14 @@ def choose_size(
         if size < _SPECK * total and held[weights < 2 * _SPECK * total].sum() < total / 2:
             continue
         # Any cloud stands out from a crumb at its edge, so the largest cluster is no evidence.
-        others = weights.argsort()[:-1]
+        others, covered = weights.argsort()[:-1], min(1.0, float(weights.sum() / total))
         trials.append(
             {
                 "value": int(size),
-                "score": float(survived**_SIZE_POWER @ excess**_DEPTH_POWER),
+                "score": covered * float(survived**_SIZE_POWER @ excess**_DEPTH_POWER),
                 "depth": float(survived @ depths),
                 "clusters": len(found),
-                "noise_share": max(0.0, float(1 - weights.sum() / total)),
+                "noise_share": 1 - covered,
                 "separation": float(held[others].sum() / (weights[others].sum() or 1)),
             }
         )

@@ -14,35 +14,39 @@ from clustering_spark.algorithms.hdbscan.grain import (
     intrinsic_dimension,
     rounding_steps,
 )
-from clustering_spark.algorithms.hdbscan.hierarchy import Hierarchy, condense, lifetimes
+from clustering_spark.algorithms.hdbscan.hierarchy import Hierarchy
 from clustering_spark.algorithms.hdbscan.params import HDBSCANOptions
-from clustering_spark.algorithms.hdbscan.points import gather_points, refuse_wide_sparse
-from clustering_spark.algorithms.hdbscan.selection import select, selected
+from clustering_spark.algorithms.hdbscan.points import (
+    as_sampled,
+    gather_points,
+    most_exact_rows,
+    refuse_wide_sparse,
+)
+from clustering_spark.algorithms.hdbscan.selection import select_clusters, selected
 from clustering_spark.core.neighbours.search import Search
 from clustering_spark.core.neighbours.spanning import spanning_tree
 from clustering_spark.core.numbering import by_falling_size
 from clustering_spark.core.rows import NOISE, Block, Floats, Ints
-from clustering_spark.core.sample import Sample
 from clustering_spark.core.statistics import NamedSums
 from clustering_spark.engine.progress import report
 from clustering_spark.engine.rows import Rows
 from clustering_spark.stages.fitted import Fit
 
-# A sample cannot show what fewer of its points than this stand for.
-_FEWEST_SAMPLED = 10
-
 
 def fit_hdbscan(rows: Rows, options: HDBSCANOptions) -> Fit[ClusterTree, HDBSCANSummary]:
     refuse_wide_sparse(rows.survey, "HDBSCAN")
-    points = gather_points(rows, options.maxExactRows, options.seed)
+    usual = most_exact_rows(rows.survey.dim)
+    most = options.maxExactRows or usual
+    # A sample is kept smaller, since every row must then be searched for in it.
+    points = gather_points(rows, most, options.seed, max(min(most, usual // 4), most // 4))
     grain, given = Grain.of(points.w), options.minClusterSize
 
     report(f"Spanning {len(points):,} distinct rows")
     if options.minPts:
-        min_pts = _as_sampled(options.minPts, points)
+        min_pts = as_sampled(options.minPts, points)
         spanning = spanning_tree(points.x, points.w, min_pts)
     else:
-        min_pts = min(grain.min_pts, math.inf if given == "auto" else _as_sampled(given, points))
+        min_pts = min(grain.min_pts, math.inf if given == "auto" else as_sampled(given, points))
         steps = rounding_steps(points.x, rows.survey.sample, options.distance)
         spanning = blurred_tree(points.x, points.w, min_pts, steps)
     hierarchy = Hierarchy.of(spanning, points.w)
@@ -53,7 +57,7 @@ def fit_hdbscan(rows: Rows, options: HDBSCANOptions) -> Fit[ClusterTree, HDBSCAN
         choice = choose_size(hierarchy, grain, min_pts, dimension, options.selection)
         min_size = int(choice.ranking[0])
     else:
-        choice, min_size = None, _as_sampled(given, points)
+        choice, min_size = None, as_sampled(given, points)
     model = _clusters(hierarchy, points.x, min_size, options)
 
     if points.is_complete:
@@ -74,18 +78,12 @@ def fit_hdbscan(rows: Rows, options: HDBSCANOptions) -> Fit[ClusterTree, HDBSCAN
     return Fit(model, summary)
 
 
-def _as_sampled(weight: int, points: Sample) -> int:
-    return max(weight, round(min(weight, _FEWEST_SAMPLED) / points.chance.min()))
-
-
 def _clusters(
     hierarchy: Hierarchy, x: Floats, min_size: int, options: HDBSCANOptions
 ) -> ClusterTree:
     """Numbered in no set order."""
-    condensed = condense(hierarchy, min_size)
+    condensed, tops = select_clusters(hierarchy, min_size, options.selection)
     branches, branch = condensed.branches, condensed.branch[: len(x)].copy()
-    stability = lifetimes(hierarchy, condensed, np.array([float(min_size)]))[0][0]
-    tops = select(branches, stability, min_size, options.selection)
     numbers = np.where(tops == NOISE, NOISE, np.searchsorted(selected(tops), tops))
     clusters = numbers.astype(np.int32)[branch]
     if options.assignNoise:

@@ -20,6 +20,7 @@ _WIDEST_SPARSE, _WIDE_SPARSE_BYTES = 2048, 512 << 20
 # The survey's count of distinct rows is good to about 1%.
 _MISCOUNT = 1.05
 _ROWS_WORTH_COLLAPSING = 1 << 19
+_FEWEST_SAMPLED = 10
 
 
 def most_exact_rows(dim: int) -> int:
@@ -29,18 +30,22 @@ def most_exact_rows(dim: int) -> int:
     return 1_000_000 if dim <= 8 else min(200_000, int(math.sqrt(2.5e12 / dim)))
 
 
-def gather_points(rows: Rows, max_exact: int | None, seed: int) -> Sample:
-    """Dense, and in no set order."""
-    survey, usual = rows.survey, most_exact_rows(rows.survey.dim)
-    most, found = max_exact or usual, survey.sample
+def gather_points(rows: Rows, most: int, seed: int, sample_rows: int) -> Sample:
+    """Up to `most` distinct rows in no set order, or else a sample. They are dense."""
+    survey, found = rows.survey, rows.survey.sample
     if not found.is_complete and survey.distinct_rows <= _MISCOUNT * most:
         report("Collecting the rows")
         x, w, counts = _all_points(rows)
         found = Sample(x, w, counts, np.ones(len(w)), True)
     if not found.is_complete or len(found) > most:
         report("Drawing a sample")
-        found = draw_sample(rows, max(min(most, usual // 4), most // 4), seed)
+        found = draw_sample(rows, sample_rows, seed)
     return replace(found, x=dense(found.x))
+
+
+def as_sampled(weight: int, points: Sample) -> int:
+    """A least weight, raised to one that the sample can tell from a single point."""
+    return max(weight, round(min(weight, _FEWEST_SAMPLED) / points.chance.min()))
 
 
 def refuse_wide_sparse(survey: Survey, method: str) -> None:

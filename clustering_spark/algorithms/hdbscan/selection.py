@@ -2,9 +2,24 @@
 
 import numpy as np
 
-from clustering_spark.algorithms.hdbscan.hierarchy import Branches
+from clustering_spark.algorithms.hdbscan.hierarchy import (
+    Branches,
+    Condensed,
+    Hierarchy,
+    condense,
+    lifetimes,
+)
 from clustering_spark.core.jit import jit_tight
 from clustering_spark.core.rows import NOISE, Floats, Ints, Mask
+
+
+def select_clusters(
+    hierarchy: Hierarchy, min_size: float, selection: str
+) -> tuple[Condensed, Ints]:
+    """The condensed tree, and what `select` makes of it."""
+    condensed = condense(hierarchy, min_size)
+    stability = lifetimes(hierarchy, condensed, np.array([float(min_size)]))[0][0]
+    return condensed, select(condensed.branches, stability, min_size, selection)
 
 
 def select(branches: Branches, stability: Floats, min_size: float, selection: str) -> Ints:
