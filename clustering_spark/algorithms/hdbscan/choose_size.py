@@ -34,7 +34,7 @@ def choose_size(
     total = hierarchy.total
     sizes = _sizes(max(grain.min_size, total / _MOST_CLUSTERS), total / 2)
     condensed = condense(hierarchy, sizes[0])
-    branches, trials = condensed.branches, []
+    branches, trials, crumbs = condensed.branches, [], 4 * grain.min_size
     for size, stability, spans in zip(sizes, *lifetimes(hierarchy, condensed, sizes), strict=True):
         found = selected(select(branches, stability, size, selection))
         weights = branches.weight[found]
@@ -57,7 +57,7 @@ def choose_size(
                 "depth": float(survived @ depths),
                 "clusters": len(found),
                 "noise_share": 1 - covered,
-                "separation": float(held[others].sum() / (weights[others].sum() or 1)),
+                "separation": float(held[others].sum() / max(weights[others].sum(), crumbs)),
             }
         )
     # Depth decides where no cluster is beyond chance.

@@ -10,6 +10,7 @@ import numpy as np
 
 from clustering_spark.algorithms.agglomerative.merges import Merges, linkage_matrix
 from clustering_spark.core.jit import jit_tight
+from clustering_spark.core.metrics import from_chord
 from clustering_spark.core.neighbours.spanning import SpanningTree
 from clustering_spark.core.rows import Floats, Ints
 
@@ -26,12 +27,14 @@ class Hierarchy(NamedTuple):
     # The most weight that holds together strictly below the parent. Where merges tie, as on a
     # grid, the nodes between them are accidents of their order, and must not count as clusters.
     solid: Floats
+    distances: Floats  # The heights in the metric's own terms, in which stability is measured.
 
     @classmethod
-    def of(cls, tree: SpanningTree, w: Floats) -> "Hierarchy":
+    def of(cls, tree: SpanningTree, w: Floats, metric: str) -> "Hierarchy":
         children = linkage_matrix(Merges(tree.a, tree.b, tree.heights))[:, :2].astype(np.int32)
         weights = np.concatenate([w, np.empty(len(children))])
-        found = cls(children, np.concatenate([tree.core, tree.heights]), weights, weights * 0)
+        heights = np.concatenate([tree.core, tree.heights])
+        found = cls(children, heights, weights, np.zeros(len(weights)), from_chord(heights, metric))
         _weigh(found)
         return found
 
@@ -65,7 +68,7 @@ def condense(hierarchy: Hierarchy, min_size: float) -> Condensed:
 
 
 def lifetimes(hierarchy: Hierarchy, condensed: Condensed, sizes: Floats) -> tuple[Floats, Floats]:
-    """How long each branch's rows stay in it, summed over them: in 1 / height, and in height.
+    """How long each branch's rows stay in it, summed over them: in 1 / distance, and in height.
 
     The first is its stability. Both are (sizes, branches), for each of the rising least `sizes`,
     none of which is below that of `condensed`.
@@ -88,7 +91,7 @@ def subtree_minima(parent: Ints, values: Floats) -> Floats:
 
 @jit_tight
 def _weigh(hierarchy: Hierarchy) -> None:
-    children, heights, weights, solid = hierarchy
+    children, heights, weights, solid, _ = hierarchy
     n = len(children) + 1
     for node in range(n, 2 * n - 1):
         weights[node] = solid[node] = 0.0
@@ -104,7 +107,7 @@ def _weigh(hierarchy: Hierarchy) -> None:
 
 @jit_tight
 def _condense(hierarchy: Hierarchy, min_size: float, found: Condensed) -> int:
-    children, heights, weights, solid = hierarchy
+    children, heights, weights, solid, _ = hierarchy
     branches, branch, exits = found
     branches.parent[0], branches.birth[0] = -1, heights[-1]
     branches.weight[0], branches.solid[0] = weights[-1], solid[-1]
@@ -128,7 +131,7 @@ def _add_lifetimes(
     hierarchy: Hierarchy, branch: Ints, sizes: Floats, stability: Floats, spans: Floats
 ) -> None:
     """Each node's part goes to the largest size at which it still counts."""
-    children, heights, weights, solid = hierarchy
+    children, heights, weights, solid, distances = hierarchy
     n = len(children) + 1
     for node in range(n, 2 * n - 1):
         for side in range(2):
@@ -137,9 +140,9 @@ def _add_lifetimes(
                 size = len(sizes) - 1
                 while sizes[size] > solid[child]:
                     size -= 1
-                low, high = heights[child], heights[node]
-                stability[size, branch[child]] += weights[child] * (1 / low - 1 / high)
-                spans[size, branch[child]] += weights[child] * (high - low)
+                rise = 1 / distances[child] - 1 / distances[node]
+                stability[size, branch[child]] += weights[child] * rise
+                spans[size, branch[child]] += weights[child] * (heights[node] - heights[child])
 
 
 @jit_tight

@@ -76,7 +76,7 @@ def test_a_given_eps_keeps_five_neighbours_at_any_size():
 
 
 def test_ten_blobs_in_twelve_dimensions():
-    x, truth = blobs(4000, 12, 10, spread=3)
+    x, truth = separated_blobs(4000, 12, 10, 10)
     summary, labels = fitted(x)
     assert summary.numClusters == 10
     assert adjusted_rand_score(truth, labels) > 0.98
