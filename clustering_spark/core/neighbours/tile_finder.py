@@ -1,6 +1,8 @@
 """Nearest neighbours and lightest edges in many dimensions, by products with tiles in reach."""
 
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from clustering_spark.core.neighbours.candidates import (
     tighten,
 )
 from clustering_spark.core.neighbours.forest import NONE, Forest, must_search, narrowed, offer_edge
+from clustering_spark.core.neighbours.leaf import LEAF
+from clustering_spark.core.neighbours.simd import lowest_bit
 from clustering_spark.core.neighbours.tiles import (
     PRODUCT_ROWS,
     TILE_ROWS,
@@ -35,7 +39,7 @@ class TileFinder:
 
     def __init__(self, x: Floats) -> None:
         self._tiles, self.order = Tiles.build(x)
-        self.x = frozen(self._tiles.x)
+        self.x, self._halves = frozen(self._tiles.x), squared_norms(self._tiles.centers) / 2
 
     def nearest(self, rows: Floats) -> Ints:
         return self.gather(Need.of(np.ones(len(self.x)), 1, 1), rows).which[:, 0]
@@ -48,14 +52,16 @@ class TileFinder:
         def work(span: slice) -> None:
             some = x[order[span]]
             held, limits = Candidates.empty(len(some), need), np.full(len(some), np.inf)
-            for met in self._meet(some, limits):
+            own, sole = np.full(len(some), NONE, np.int32), np.full(len(centers), NONE, np.int32)
+            for met in self._meet(some, limits, own, sole):
                 if np.isinf(limits[met.rows]).any():
                     _raise_floors(met, need.most)
                 _gather(met, self.x, some, limits, need, held)
             settle(held, order[span], need, found)
 
         step = min(PRODUCT_ROWS, 1 + _MOST_CANDIDATES // need.most)
-        thread_map(work, spans(len(x), step), in_place=rows is not None)
+        runs = self._runs(step) if rows is None else spans(len(x), step)
+        thread_map(work, runs, in_place=rows is not None)
         return found
 
     def find_edges(self, forest: Forest) -> None:
@@ -68,40 +74,43 @@ class TileFinder:
         def work(span: slice) -> None:
             rows = waiting[span]
             limits = forest.bounds[component[rows]]
-            for met in self._meet(self.x[rows], limits, sole[:, None] == component[rows]):
+            for met in self._meet(self.x[rows], limits, component[rows], sole):
                 _find_edges(met, self.x, rows, limits, forest)
             forest.floors[rows] = np.maximum(forest.floors[rows], limits)
 
         thread_map(work, spans(len(waiting), PRODUCT_ROWS))
 
-    def _meet(self, x: Floats, limits: Floats, barred: Mask | None = None) -> Iterator[Meeting]:
+    def _runs(self, most: int) -> list[slice]:
+        """Runs of points that keep to one cell, and so have the same few tiles in reach."""
+        return [
+            slice(*ends)
+            for start, end in pairwise(self._tiles.starts)
+            for ends in pairwise(np.linspace(start, end, 2 + (end - start - 1) // most, dtype=int))
+        ]
+
+    def _meet(self, x: Floats, limits: Floats, own: Ints, sole: Ints) -> Iterator[Meeting]:
         """Rows and the tiles within their squared `limits`, which the caller lowers as it goes.
 
-        Each row meets its nearest cell first. `barred` (cells, rows) are pairs to leave out.
+        Each row meets its nearest cell first, and no cell whose `sole` is the row's `own`.
         """
         tiles, centred = self._tiles, x - self._tiles.origin
-        gaps, unit = self._gaps(centred), tiles.unit(centred)
-        if barred is not None:
-            gaps[barred] = np.nan  # Within no limit, not even an infinite one.
-        nearest = np.where(np.isnan(gaps), np.inf, gaps).argmin(axis=0)
-        is_first = nearest == np.arange(len(gaps))[:, None]
-        for turn in (is_first, ~is_first):
-            pairs = turn & (gaps <= limits)
-            cells = np.flatnonzero(pairs.any(axis=1))
-            for cell in cells[np.fmin.reduce(gaps[cells], axis=1).argsort()]:
-                rows = np.flatnonzero(pairs[cell] & (gaps[cell] <= limits))
-                middle, end = tiles.origin + tiles.centers[cell], tiles.starts[cell + 1]
-                for start in range(tiles.starts[cell], end if len(rows) else 0, TILE_ROWS):
-                    tile = np.arange(start, min(start + TILE_ROWS, end))
-                    yield from multiply(self.x, tile, x, rows, limits, middle, unit)
+        (rounding, slack), unit = tiles.rounding(centred), tiles.unit(centred)
+        gaps, firsts = centred @ tiles.centers.T, np.empty(len(x), np.int64)
+        least = np.full(len(sole), np.nan)
+        _measure_gaps(gaps, tiles, self._halves, slack, 1 - rounding, own, sole, firsts)
 
-    def _gaps(self, centred: Floats) -> Floats:
-        """(cells, rows) No point of the cell is within this squared distance. -1 for its own."""
-        tiles, (rounding, slack) = self._tiles, self._tiles.rounding(centred)
-        along = centred @ tiles.centers.T
-        homes = (along - squared_norms(tiles.centers) / 2).argmax(axis=1)
-        _measure_gaps(along, homes, tiles.planes, tiles.spans, slack, 1 - rounding)
-        return np.ascontiguousarray(along.T)
+        def visit(cell: int, is_wanted: Mask) -> Iterator[Meeting]:
+            rows = np.flatnonzero(is_wanted & (gaps[:, cell] <= limits))
+            middle, end = tiles.origin + tiles.centers[cell], tiles.starts[cell + 1]
+            for start in range(tiles.starts[cell], end if len(rows) else 0, TILE_ROWS):
+                tile = np.arange(start, min(start + TILE_ROWS, end))
+                yield from multiply(self.x, tile, x, rows, limits, middle, unit)
+
+        for cell in np.unique(firsts):
+            yield from visit(cell, firsts == cell)
+        _least_gaps(gaps, limits, least)
+        for cell in least.argsort()[: np.count_nonzero(least >= -1)]:
+            yield from visit(cell, firsts != cell)
 
 
 def _raise_floors(met: Meeting, count: int) -> None:
@@ -113,16 +122,52 @@ def _raise_floors(met: Meeting, count: int) -> None:
 
 @jit_tight
 def _measure_gaps(
-    along: Floats, homes: Ints, planes: Floats, spans: Floats, slack: Floats, shrink: float
+    along: Floats,
+    tiles: Tiles,
+    halves: Floats,
+    slack: Floats,
+    shrink: float,
+    own: Ints,
+    sole: Ints,
+    firsts: Ints,
 ) -> None:
-    """Turn the rows' products with the centres into their squared distances from the planes."""
+    """Turn the rows' products with the centres into their squared distances from the cells.
+
+    A row's own cell gets -1. One that it must not meet gets NaN, which is within no limit.
+    """
     for i in range(len(along)):
-        a = homes[i]
-        height = along[i, a] - slack[i]
-        for b in range(len(planes)):
-            beyond = shrink * (height - along[i, b] - planes[a, b])
-            along[i, b] = (beyond / spans[a, b]) ** 2 if beyond > 0 else 0.0
-        along[i, a] = -1.0
+        gaps, a, closest = along[i], 0, -np.inf
+        for b in range(len(gaps)):
+            if gaps[b] - halves[b] > closest:
+                a, closest = b, gaps[b] - halves[b]
+        height, planes, spans = gaps[a] - slack[i], tiles.planes[a], tiles.spans[a]
+        for b in range(len(gaps)):
+            beyond = shrink * (height - gaps[b] - planes[b])
+            gaps[b] = (beyond / spans[b]) ** 2 if beyond > 0 else 0.0
+        gaps[a], firsts[i], least = -1.0, a, np.inf
+        for b in range(len(gaps)):
+            if sole[b] == own[i] != NONE:
+                gaps[b] = np.nan
+            elif gaps[b] < least:
+                firsts[i], least = b, gaps[b]
+
+
+@jit_tight
+def _least_gaps(gaps: Floats, limits: Floats, least: Floats) -> None:
+    """For each cell, the least gap of the rows that reach it. It stays NaN if none does."""
+    for i in range(len(gaps)):
+        for b in range(len(least)):
+            if gaps[i, b] <= limits[i] and not least[b] <= gaps[i, b]:
+                least[b] = gaps[i, b]
+
+
+@jit_inline
+def _at_least(closeness: Any, floor: float) -> int:
+    """A bit for each of up to LEAF values. Without a branch, the loop runs on whole vectors."""
+    bits, narrow = 0, np.float32(floor)
+    for k in range(len(closeness)):
+        bits |= (closeness[k] >= narrow) << k
+    return bits
 
 
 @jit_inline
@@ -138,11 +183,13 @@ def _gather(
     for r, i in enumerate(met.rows):
         floor = met.floor[r]
         if met.highest[r] >= floor:
-            for k in range(met.closeness.shape[1]):
-                if met.closeness[r, k] >= floor:
-                    squared = squared_distance(x[i], points[met.start + k])
+            for start in range(0, met.closeness.shape[1], LEAF):
+                hits = _at_least(met.closeness[r, start : start + LEAF], floor)
+                while hits:
+                    j, hits = met.start + start + lowest_bit(hits), hits & (hits - 1)
+                    squared = squared_distance(x[i], points[j])
                     if squared <= limits[i]:
-                        add(held, i, squared, met.start + k)
+                        add(held, i, squared, j)
                         limits[i] = tighten(held, i, need, limits[i])
                         floor = max(floor, _floor(met, r, limits[i]))
 
