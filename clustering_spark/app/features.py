@@ -1,6 +1,7 @@
 """From a job's options and its input's columns to the fitted preprocessing."""
 
 from dataclasses import replace
+from typing import Any
 
 from clustering_spark.app.job import Job
 from clustering_spark.app.label import check_missing, free_name
@@ -87,7 +88,8 @@ def column_weights(request: Request, data: Input) -> dict[str, float]:
 
 def fill_of(request: Request, is_vector: bool) -> Fill:
     """What --missing comes to. Filled positions or densities would be hot spots that are not."""
-    missing, params = request.options.missing or "auto", request.params
+    missing: Any = request.options.missing or "auto"
+    params = request.params
     is_never_filled = is_vector or params.follows_density or params.distance == "haversine"
     if missing in ("skip", "error") or (missing == "auto" and is_never_filled):
         return "none"

@@ -12,6 +12,7 @@ from clustering_spark.app.job import Job, open_job
 from clustering_spark.app.label import (
     check_loss,
     check_missing,
+    complete_columns,
     count_facts,
     label_and_write,
     replay,
@@ -55,12 +56,12 @@ def _fit(job: Job) -> None:
         weight = _weight_column(job, data)
         refit.check_preparation(job, data, prepare.options)
         check_missing(data, prepare.recipe, options.missing)
-        source = SparkSource(_weighted(data, weight))
+        source = SparkSource(_weighted(data, weight), complete_columns(data))
         start = earlier.model._fitted.as_start()
     else:
         data = job.read()
         weight = _weight_column(job, data)
-        source = SparkSource(_weighted(data, weight))
+        source = SparkSource(_weighted(data, weight), complete_columns(data))
         recipe, chosen = prepare_features(job, data, source, weight)
         prepare, left_out, counted = (
             PreprocessorModel.of(recipe),
@@ -84,7 +85,10 @@ def _fit(job: Job) -> None:
         check_loss(counts.missing, counts.skipped, counts.rows)
     # By its place, since a column that has the name of an added one was renamed.
     weight = weight and labelled.rows.columns[data.df.columns.index(weight)]
-    subject = Subject(labelled.rows, model, prepare.featureNames(), labelled.prepare, weight)
+    columns = zip(labelled.prepare.options.columns, counts.missing.values(), strict=True)
+    complete = [name for name, gaps in columns if not gaps]
+    names = prepare.featureNames()
+    subject = Subject(labelled.rows, model, names, labelled.prepare, weight, complete=complete)
     summary = {
         "algorithm": job.request.command.name,
         "columns": subject.feature_names(),

@@ -12,11 +12,13 @@ from clustering_spark.app.saved import SavedModel
 from clustering_spark.app.tally import count_missing, tally
 from clustering_spark.engine.files import literal
 from clustering_spark.engine.progress import report
+from clustering_spark.engine.spark.arrow_batches import COMPILED_CODE_ONLY
 from clustering_spark.engine.spark.columns import column
 from clustering_spark.errors import InputError
 from clustering_spark.explain.tally import Tally
 from clustering_spark.io.assignments import as_list, make_room, write_rows
 from clustering_spark.io.reading import Input
+from clustering_spark.io.reading.sql import settings
 from clustering_spark.prepare.columns import match_columns
 from clustering_spark.prepare.estimator import PreprocessorModel
 from clustering_spark.prepare.recipe import Recipe
@@ -45,6 +47,11 @@ def free_name(df: DataFrame, name: str) -> str:
     while name.casefold() in taken:
         name = f"prepared_{name}"
     return name
+
+
+def complete_columns(data: Input) -> list[str]:
+    """Those in which reading has found a number in every row."""
+    return [name for name, info in data.columns.items() if info.values.count == data.rows]
 
 
 def replay(job: Job, saved: SavedModel) -> tuple[Input, PreprocessorModel]:
@@ -108,14 +115,16 @@ def label_and_write(
     rows, renamed = room_for(job, data.df, list(params.named_outputs()))
     infos = [data.columns[name] for name in prepare.options.columns]
     prepare = prepare.renamed(renamed)
-    rows = _labelled(rows, prepare.recipe, model)
+    complete = [renamed.get(name, name) for name in complete_columns(data)]
+    rows = _labelled(SparkSource(rows, complete), prepare.recipe, model)
     for name, output in params.named_outputs().items():
         if output.kind == "vector":
             rows = as_list(rows, name)
 
     report("Labelling and writing the rows")
     target = str(job.folder.staged / "assignments")
-    job.warn(*write_rows(job.checksummed(rows), target, options.outputFormat))
+    with settings(job.spark, dict([COMPILED_CODE_ONLY])):
+        job.warn(*write_rows(job.checksummed(rows), target, options.outputFormat))
     if options.outputFormat == "parquet":
         rows = job.spark.read.schema(rows.schema).parquet(literal(target))
     report("Counting the clusters")
@@ -131,15 +140,15 @@ def label_and_write(
     return Assignments(rows, prepare, counts)
 
 
-def _labelled(rows: DataFrame, recipe: Recipe, model: Any) -> DataFrame:
+def _labelled(source: SparkSource, recipe: Recipe, model: Any) -> DataFrame:
     """A row is labelled with its far values moved in, but it is no nearer to a cluster for that."""
-    features, moved = recipe.options.outputCol, free_name(rows, "moved_by")
+    features, moved = recipe.options.outputCol, free_name(source.table.data, "moved_by")
     outputs = model.options.named_outputs().items()
     adjusted = {name: _WITH_MOVE[each.mean] for name, each in outputs if each.mean in _WITH_MOVE}
     if not (recipe.bounded and model.options.distance == "euclidean"):
         adjusted = {}
     recipe = replace(recipe, options=replace(recipe.options, strayCol=moved if adjusted else None))
-    rows = model.setFeaturesCol(features).transform(SparkSource(rows).prepared(recipe).data)
+    rows = model.setFeaturesCol(features).transform(source.prepared(recipe).data)
     for name, adjust in adjusted.items():
         rows = rows.withColumn(name, adjust(column(name), column(moved)))
     return rows.drop(features, moved)

@@ -40,6 +40,8 @@ class Subject:
     # Lines for each cluster's card, in place of its traits, and more lines about the run.
     facts: Sequence[Mapping[str, str]] = ()
     details: Mapping[str, str] = field(default_factory=dict)
+    # Columns that are known to have no gap.
+    complete: Sequence[str] = ()
 
     @property
     def metric(self) -> str:
@@ -58,7 +60,7 @@ class Subject:
         """The rows, and their features in the input's units with nothing filled in."""
         if self.recipe is None:
             return self.rows, features_column(self.rows, self.model.options.features())
-        rows = SparkSource(self.rows).prepared(self.recipe.plain()).data
+        rows = SparkSource(self.rows, self.complete).prepared(self.recipe.plain()).data
         return rows, features_column(rows, FeatureSpec(self.recipe.options.outputCol))
 
     def weights(self) -> Column:

@@ -64,8 +64,9 @@ class Wording:
             for words, same in alike.items():
                 if len(same) > 1 and len(words) < _MOST_PHRASES:
                     j = self._dividing(means[same], gaps[same], [j for j, _ in words])
-                    for group in same if j is not None else ():
-                        traits[group][j] = means[group, j], gaps[group, j]
+                    if j is not None:
+                        for group in same:
+                            traits[group][j] = float(means[group, j]), float(gaps[group, j])
 
     def _dividing(self, means: Floats, gaps: Floats, used: Iterable[int]) -> int | None:
         ranges = np.where(np.isnan(means).any(axis=0), 0, np.ptp(gaps, axis=0)).round(9)

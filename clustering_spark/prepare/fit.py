@@ -227,7 +227,7 @@ class _ColumnFit:
             matches = sample.x[:, text_places[name], None] == stand_ins(values, self._options)
             codes.append(np.where(matches.any(axis=1), matches.argmax(axis=1), np.nan))
         x = recipe.packing.expand(np.column_stack([recipe.prepare_numbers(x), *codes]))
-        rows = Block(x, sample.w).take(np.isfinite(x).all(axis=1))
+        rows = Block(x, sample.w).take(np.flatnonzero(np.isfinite(x).all(axis=1)))
         whole = sample.w.sum() / self._unit if sample.is_complete else sample.effective_size()
         sizes = [1] * count + list(map(len, recipe.learnt.categories))
         owners = np.repeat(np.arange(len(sizes)), sizes)

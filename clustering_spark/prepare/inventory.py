@@ -177,7 +177,7 @@ def _of_batch(plan: _Plan, batch: pa.RecordBatch) -> Inventory:
         given = numbers(next(columns))
         w = np.where((given > 0) & (given < 1e38), given, 0).astype(np.float32).astype(np.float64)
     every = np.ones(batch.num_rows) if w is None else w
-    found = Inventory(batch.num_rows, np.count_nonzero(every), every.sum(), {}, {}, {}, None)
+    found = Inventory(batch.num_rows, int(np.count_nonzero(every)), every.sum(), {}, {}, {}, None)
     cells = []
     for name, column in zip(plan.numbers, columns, strict=False):
         x = numbers(column)

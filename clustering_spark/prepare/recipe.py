@@ -199,7 +199,7 @@ class Recipe:
     def to_features(self, values: Features) -> Features:
         """Rows as `plain` gives them, or their means, as features."""
         x = values.copy() if is_sparse(values) else np.array(values, np.float64)
-        stored = x.data if is_sparse(x) else x
+        stored: Any = x.data if is_sparse(x) else x
         stored[np.isinf(stored)] = np.nan
         if not self.indicators:
             return self.prepare_numbers(x)

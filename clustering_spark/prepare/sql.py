@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ from clustering_spark.io.reading.profile import kind_of
 from clustering_spark.prepare.params import PreprocessOptions
 from clustering_spark.prepare.recipe import Recipe
 from clustering_spark.prepare.source import Source
-from clustering_spark.prepare.steps import read_code, read_number
+from clustering_spark.prepare.steps import fill, read_code, read_number
 
 _TEMPORARY = "clustering_spark_cell_"
 _UNWRAPPED = f"{_TEMPORARY}vector"
@@ -111,8 +112,10 @@ IN_SPARK = InSpark()
 
 
 class SparkSource(Source):
-    def __init__(self, df: DataFrame) -> None:
-        self.table, self._df = SparkTable(df), df
+    """The `complete` columns are known to have no gap, so the SQL need not look for one."""
+
+    def __init__(self, df: DataFrame, complete: Collection[str] = ()) -> None:
+        self.table, self._df, self._complete = SparkTable(df), df, frozenset(complete)
         self._fields = {field.name: field for field in df.schema.fields}
         self._has_repeats = len(self._fields) < len(df.schema)
 
@@ -156,6 +159,7 @@ class SparkSource(Source):
             if kind == "text":
                 value = read_number(IN_SPARK, self._text(name, ()), mark)
             is_finite = kind in ("whole", "boolean") and not recipe.markers
+            is_finite |= name in self._complete
             found.append(value if is_finite else _clean(value, recipe.markers))
         for name, encoding in zip(map(self.find, recipe.encoded), recipe.encodings, strict=True):
             found.append(read_code(IN_SPARK, self._text(name, recipe.markers), *encoding))
@@ -200,14 +204,18 @@ class SparkSource(Source):
         if self.holds_vectors(recipe):
             return self._from_vectors(recipe, is_packed)
         # Read in a projection of their own, the cells are computed once however often used.
-        cells = self.cells(recipe)
-        names = [Sql(f"{_TEMPORARY}{at}") for at in range(len(cells))]
-        df = self._df.selectExpr("*", *map("{} {}".format, cells, names))
+        df, names = self._df, self.cells(recipe)
+        may_lack = [self.find(name) not in self._complete for name in recipe.options.columns]
+        most_gaps = recipe.most_gaps if sum(may_lack) > (recipe.most_gaps or 0) else None
+        if most_gaps is not None or (recipe.bounded and any(may_lack)):
+            cells, names = names, [Sql(f"{_TEMPORARY}{at}") for at in range(len(names))]
+            df = df.selectExpr("*", *map("{} {}".format, cells, names))
         count, values = len(recipe.numbers), []
         for j, value in enumerate(names[:count]):
             for step in recipe.steps:
-                value = step.on_feature(IN_SPARK, value, j)
-            values.append(f"coalesce({value}, {_NAN})")
+                if may_lack[j] or step.function is not fill:
+                    value = step.on_feature(IN_SPARK, value, j)
+            values.append(f"coalesce({value}, {_NAN})" if may_lack[j] else str(value))
         pairs = zip(names[count:], recipe.encodings, strict=True)
         codes = [f"coalesce({code}, {encoding.other + 1}D)" for code, encoding in pairs]
         parts = [f"array({', '.join(values + codes if is_packed else values)})"]
@@ -215,10 +223,10 @@ class SparkSource(Source):
             for code, table in zip(codes, recipe.packing.tables, strict=True):
                 parts.append(f"get({_constant(table)}, int({code}))")
         row = f"concat({', '.join(parts)})" if parts[1:] else parts[0]
-        if recipe.most_gaps is not None:
-            gaps = _balanced_sum([f"int({name} is null)" for name in names])
-            width = len(cells) if is_packed else count + recipe.indicators
-            row = f"if({gaps} > {recipe.most_gaps}, array_repeat({_NAN}, {width}), {row})"
+        if most_gaps is not None:
+            gaps = _balanced_sum([f"int({name} is null)" for name in compress(names, may_lack)])
+            width = len(names) if is_packed else count + recipe.indicators
+            row = f"if({gaps} > {most_gaps}, array_repeat({_NAN}, {width}), {row})"
         if stray := recipe.options.strayCol:
             moves = (recipe.excess(IN_SPARK, names[j], j) for j in recipe.bounded)
             squares = [f"{move} * {move}" for move in moves]

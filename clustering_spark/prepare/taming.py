@@ -40,7 +40,7 @@ class Distribution(NamedTuple):
 
     def with_more(self, value: float, rows: float) -> "Distribution":
         values, at = np.unique(np.append(self.values, value), return_inverse=True)
-        return Distribution(values, np.bincount(at, np.append(self.rows, rows)))
+        return Distribution(values, np.bincount(at, np.append(self.rows, rows)).astype(float))
 
     def compressed(self, knee: float) -> "Distribution":
         return Distribution(steps.compress(IN_MEMORY, self.values, knee), self.rows)
@@ -152,7 +152,7 @@ def _before_gap(column: Distribution, share: float) -> int:
     # The step of a count is no gap, and nor is the step away from a column's one usual value.
     is_wide = (offsets[1:] > _WIDE * offsets[:-1]) & (gaps > 2 * gaps.min(initial=np.inf))
     lower_tail = int(np.searchsorted(values, column.quantile(_TAIL_SHARE)))
-    for at in np.flatnonzero(is_wide & (beyond < share * rows.sum())):
+    for at in np.flatnonzero(is_wide & (beyond < share * rows.sum())).tolist():
         # What lies as far on the other side may be a stray too, and must not hide this one.
         first = min(int(np.searchsorted(offsets, -offsets[at + 1], "right")), lower_tail, at)
         if 0 < 2 * column.take(first, at + 1).deviation < gaps[at]:

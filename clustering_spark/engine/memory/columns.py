@@ -36,7 +36,7 @@ def columns_of(data: Any, names: Sequence[str]) -> dict[str, Any]:
     """By name, the columns of a dict, of dicts, or of a matrix whose columns are `names`."""
     if isinstance(data, Mapping):
         is_row = is_one_row(data)
-        found = {str(name): _array([value] if is_row else value) for name, value in data.items()}
+        found = {str(name): _cell(v) if is_row else _array(v) for name, v in data.items()}
         if len({column.shape[0] for column in found.values()}) > 1:
             raise InputError("The columns differ in length. Give each a value for every row.")
         return found
@@ -112,6 +112,12 @@ def as_vectors(column: Any, name: str) -> Any:
 
 def _is_scalar(value: Any) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+
+def _cell(value: Any) -> Any:
+    """A column of one row."""
+    kind = {float: np.float64, str: object, type(None): object}.get(type(value))
+    return np.array([value], kind) if kind else _array([value])
 
 
 def _array(values: Any) -> Any:

@@ -81,7 +81,7 @@ class MemoryTable(Table):
 
         column = self._column(name)
         if np.ma.isMA(column):
-            column = np.where(np.ma.getmaskarray(column), None, column.data)
+            column = np.array(column.tolist(), object)
         at, values = pd.factorize(column)
         return at, np.asarray(values)
 
@@ -189,7 +189,7 @@ class MemoryTable(Table):
         )
 
     def _column(self, name: str) -> Any:
-        name = require_name(name, self.names)
+        name = name if name in self._columns else require_name(name, self.names)
         if name in self._columns:
             return self._columns[name]
         assert self._frame is not None

@@ -14,6 +14,10 @@ from pyspark import RDD, StorageLevel
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame
 
+# The JVM never compiles a longer method, and a table of 30 columns makes one. With this limit Spark
+# then splits the code, which runs three times as fast.
+COMPILED_CODE_ONLY = ("spark.sql.codegen.hugeMethodLimit", "8000")
+
 
 class Batching(NamedTuple):
     """The JVM's RDDs and Python's have the same methods, so the caller need not know which."""
@@ -40,6 +44,7 @@ def _in_the_jvm(frame: DataFrame) -> Batching:
     # The batch size is a session's setting, and the user's session may be shared by threads.
     session = frame.sparkSession._jsparkSession.cloneSession()
     session.conf().set("spark.sql.execution.arrow.useLargeVarTypes", "false")
+    session.conf().set(*COMPILED_CODE_ONLY)
     # Spark 4 moved the class.
     is_modern = int(context.version.split(".")[0]) >= 4
     package = jvm.org.apache.spark.sql.classic if is_modern else jvm.org.apache.spark.sql
