@@ -1,6 +1,7 @@
 """k-means, Gaussian mixtures, DBSCAN and agglomerative clustering for Apache Spark."""
 
 from functools import cache
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
@@ -38,5 +39,11 @@ def __getattr__(name: str) -> Any:
         return __dir__()
     # A subpackage is asked for here before it is imported.
     if (name[0].isupper() or name == "load") and name in _public():
+        if name != "load" and not find_spec("pyspark"):
+            raise ModuleNotFoundError(
+                f"{name} is a pyspark.ml stage, and needs PySpark even in memory. Install this "
+                "package with its [spark] extra. `load` works without.",
+                name="pyspark",
+            )
         return resolve_name(_public()[name])
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

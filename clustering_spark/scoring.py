@@ -107,6 +107,6 @@ def _step(name: str, folder: Location, facts: dict[str, Any]) -> _Step:
     if name == "clustering_spark.PreprocessorModel":
         return restore(read_stage(folder))
     raise InputError(
-        f"{folder} holds a {name}, which is not a fitted stage of this package and so needs "
-        "Spark. Open it with PipelineModel.load."
+        f"{folder} holds a {name}, which is not a fitted stage of this package. Open it "
+        "with PySpark's own `load`."
     )

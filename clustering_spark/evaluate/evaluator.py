@@ -9,7 +9,7 @@ from pyspark.ml.evaluation import Evaluator
 from clustering_spark.core.names import require_name
 from clustering_spark.core.survey import SurveyPlan
 from clustering_spark.engine.backends import table_of
-from clustering_spark.engine.memory.columns import columns_of
+from clustering_spark.engine.memory.columns import as_numbers, columns_of
 from clustering_spark.errors import InputError
 from clustering_spark.evaluate.params import EvaluatorOptions
 from clustering_spark.evaluate.passes import Score, adjusted_rand, compares_rows, score_rows
@@ -70,10 +70,11 @@ class ClusteringEvaluator(Stored[EvaluatorOptions], Evaluator, options=Evaluator
 
 def _named(x: Any, options: EvaluatorOptions) -> dict[str, Any]:
     is_rand = options.metricName == "adjustedRand"
-    if x.ndim != 2 or x.shape[1] < 2 or (is_rand and x.shape[1] > 2):
+    is_shaped = x.ndim == 2 and (x.shape[1] == 2 if is_rand else x.shape[1] >= 2)
+    if not is_shaped or (as_numbers(x[:, -1], options.predictionCol) % 1 > 0).any():
         others = "a column of classes" if is_rand else "the features"
         raise InputError(
-            f"An array to score must have {others}, then a last column of cluster ids."
+            f"An array to score must have {others}, then a last column of whole cluster ids."
         )
     if is_rand:
         return {options.labelCol: x[:, 0], options.predictionCol: x[:, 1]}

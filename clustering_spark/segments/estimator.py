@@ -73,7 +73,7 @@ class Segmenter(Stored[SegmentOptions], Estimator[SegmenterModel], options=Segme
     def startingFrom(self, earlier: SegmenterModel) -> "Segmenter":
         """A copy that goes on from a model and keeps its ids. Unset parameters are the model's."""
         before = replace(earlier.options, k=len(earlier.segments))
-        given = {param.name: value for param, value in self._paramMap.items()}
+        given = self._param_values()[0]
         if given.get("k") == "auto":
             del given["k"]
         segmenter = self.copy().setParams(**vars(before) | given)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
 from pyspark.ml import Estimator, Model
 
 from clustering_spark.core.survey import SurveyPlan
@@ -138,10 +139,12 @@ class ClusterModel(_Clustering[Declared], Model, Generic[Declared, Kept, Describ
         """One of the outputs: a plain value for one row, an array for many."""
         spec, fitted = self._features(), self._fitted
         table, is_one = table_to_label(rows, spec.names, self.numFeatures)
-        if is_one:
-            spec = replace(spec, strict=True)
         labeller = fitted.predict if key == "prediction" else fitted
         found = table.label(labeller, spec, self.numFeatures, [key])[key]
+        if is_one and np.ma.is_masked(found):
+            raise InputError(
+                "The row is invalid, so it has no cluster. Give [row] to get a masked result."
+            )
         if is_one:
             return found.data[0].tolist()
         return found.data if spec.strict else found

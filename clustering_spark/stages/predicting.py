@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from clustering_spark.engine.backends import is_spark_frame
 from clustering_spark.engine.memory.columns import is_one_row
 from clustering_spark.engine.memory.table import MemoryTable
@@ -37,6 +39,8 @@ def table_to_label(rows: Any, names: Sequence[str], dim: int) -> tuple[MemoryTab
         return MemoryTable(rows), is_one_row(rows)
     if not hasattr(rows, "__len__") or isinstance(rows, str):
         raise InputError(f"predict takes a row or a table of rows, not {type(rows).__name__}.")
+    if isinstance(rows, list | tuple) and not rows:
+        return MemoryTable(np.empty((0, dim if len(names) == 1 else len(names))), names), False
     if is_one_row(rows):
         return MemoryTable([rows if hasattr(rows, "toArray") else list(rows)], names), True
     return MemoryTable(rows, names), False

@@ -141,3 +141,23 @@ def test_wrong_data_is_named(data, columns, message):
 def test_a_row_of_another_width_is_named():
     with pytest.raises(InputError, match="The model has 3 features, but the rows have 2"):
         KMeans().fit(X).predict([1, 2])
+
+
+def test_editing_the_result_leaves_the_input_alone():
+    rows, x = pd.DataFrame({"x": [1.0, 2, 8, 9]}), np.eye(3)
+    KMeans(featuresCols=["x"]).fit(rows).transform(rows).loc[0, "x"] = -1
+    KMeans().fit(x).transform(x)["features"][0][0] = -1
+    assert (rows.x[0], x[0, 0]) == (1, 1)
+
+
+def test_features_alone_are_not_scored_as_if_one_were_the_cluster():
+    with pytest.raises(InputError, match="last column of whole cluster ids"):
+        ClusteringEvaluator().evaluate(X)
+
+
+def test_one_invalid_row_has_no_int_and_no_rows_give_no_labels():
+    model = KMeans(handleInvalid="keep").fit(X)
+    with pytest.raises(InputError, match=r"no cluster. Give \[row\]"):
+        model.predict([np.nan, 1, 1])
+    assert model.predict([[np.nan, 1, 1]]).tolist() == [None]
+    assert model.predict([]).tolist() == []

@@ -105,7 +105,7 @@ class MemoryTable(Table):
         import pandas as pd
 
         frame = pd.DataFrame(index=range(len(self))) if self._frame is None else self._frame
-        frame = frame.copy(deep=False)
+        frame = frame.copy()  # Or an edit of the result would change the caller's data.
         for name, column in self._columns.items():
             frame[name] = _for_pandas(column)
         if self._metadata or "metadata" in frame.attrs:
@@ -227,7 +227,7 @@ def _for_pandas(column: Any) -> Any:
         return np.fromiter(vectors, object, column.shape[0])
     values = np.ma.getdata(column)
     if values.ndim == 2:
-        cells = np.fromiter(values, object, len(values))
+        cells = np.fromiter(values.copy(), object, len(values))
         if np.ma.is_masked(column):
             cells[column.mask.all(axis=1)] = None
         return cells

@@ -137,7 +137,9 @@ class Spelling:
             odd &= ~_mask(pc.ascii_is_decimal(pc.ascii_ltrim(plain, "-")))
             note("codes", odd, r"^(\+|[0-9]+E)[0-9]+$")
         note("exponents", odd | ((size < 1e-3) & (size > 0)), "[eEiI]")
-        note("zeros", (first == ord("0")) & is_number & (length > 1) & (point != 1), "^0[0-9]")
+        sign = first == ord("-")
+        has_zero = data.take(offsets[:-1] + sign, mode="clip") == ord("0")
+        note("zeros", has_zero & is_number & (length > 1 + sign) & (point != 1 + sign), "^-?0[0-9]")
         is_long = length - (x < 0) - (size < 1) - (size < 0.1) - (size < 0.01) > 18
         note("precise", is_number & (is_long | (size >= 1e12)), _PRECISE)
 

@@ -75,6 +75,8 @@ def test_printed_doubles_come_back_exactly(numbers, mark):
         (["1.234567890123456789e+00"], "x", "double"),
         (["123456789012345678901234", "1"], "x", "string"),
         (["007", "12"], "x", "string"),
+        (["-0500", "12"], "x", "string"),
+        (["-0.5", "-0", "-7"], "x", "double"),
         (["5", "9", "A7"], "order_id", "string"),
         (["1.5", "2.5"], "price index", "double"),
         (["3", "1", "2"], "x", "string"),
