@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clustering_spark.core.packing import METADATA_KEY
 from clustering_spark.core.rows import Features, Floats, Ints, dense
 
 
@@ -22,7 +23,7 @@ class Category(NamedTuple):
 
 def categories_in(metadata: Mapping[str, Any]) -> list[Category] | None:
     """Those of a column of features, or None unless it was prepared with `scale="auto"`."""
-    listed = metadata.get("clustering_spark", {}).get("categories")
+    listed = metadata.get(METADATA_KEY, {}).get("categories")
     # As text, since Spark's metadata cannot hold a list of lists.
     return None if listed is None else [Category(*each) for each in json.loads(listed)]
 
@@ -31,7 +32,7 @@ def as_metadata(categories: Sequence[Category] | None) -> dict[str, Any]:
     """What `categories_in` reads."""
     if categories is None:
         return {}
-    return {"clustering_spark": {"categories": json.dumps(categories)}}
+    return {METADATA_KEY: {"categories": json.dumps(categories)}}
 
 
 class Levels:

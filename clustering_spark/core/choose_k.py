@@ -14,6 +14,7 @@ from clustering_spark.core.choice import Choice
 from clustering_spark.core.groups import mean_by_label
 from clustering_spark.core.moments import Moments
 from clustering_spark.core.rows import NOISE, Block, Floats, Ints, dense
+from clustering_spark.core.threads import single_threaded_blas
 from clustering_spark.core.valleys import parted_groups
 
 GROUPS, ELBOW = "the count of parted groups", "the elbow"
@@ -63,7 +64,8 @@ def find_groups(rows: Block, copies: Floats, pieces: Ints) -> Ints:
     kept = np.flatnonzero(pieces != NOISE)
     groups = np.full(len(pieces), NOISE)
     inliers = rows if len(kept) == len(pieces) else rows.take(kept)
-    groups[kept] = parted_groups(inliers, copies[kept], pieces[kept])
+    with single_threaded_blas():  # The products are many and small.
+        groups[kept] = parted_groups(inliers, copies[kept], pieces[kept])
     return groups
 
 

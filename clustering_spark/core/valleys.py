@@ -12,18 +12,20 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import betainc, ndtr
 
-from clustering_spark.core.groups import mean_by_label, sum_by_label
+from clustering_spark.core.groups import mean_by_label, sum_by_label, total_by_label
 from clustering_spark.core.rounding import ROWS_TO_JUDGE, local_steps
 from clustering_spark.core.rows import Block, Features, Floats, Ints, dense, is_sparse
 
 # The chance that all valleys left are luck. It is low, since the cuts were searched for.
-_SIGNIFICANCE = 2e-4
+_SIGNIFICANCE = 1e-3
 # The most p-value of any one valley: if BIC's pieces are nearly all groups, and if they tile them.
 _VOUCHED_FOR, _ALONE = 0.35, 0.01
 # A valley has at most this share of the density of the lower peak.
 _DEPTH = 0.9
 _NEIGHBOURS = 4
 _WIDEST = 32
+# Fewer have no width against which to measure a gap.
+_FEWEST_ROWS = 4
 # The windows in which a valley is sought, as shares of the way between two peaks. The narrower,
 # the more there are, and the less each counts.
 _WIDTHS, _STARTS = (
@@ -112,7 +114,7 @@ class _Terrain:
 
     def __init__(self, rows: Block, copies: Floats, pieces: Ints) -> None:
         k, d = int(pieces.max()) + 1, rows.x.shape[1]
-        self._w, self._squared_w = rows.w, rows.w**2 / copies
+        self._w, self._copies = rows.w, copies
         narrow = d <= _WIDEST
         self._basis = np.eye(d) if narrow else _span(dense(mean_by_label(*rows, pieces, k)))
         self._x = dense(rows.x) if narrow else rows.x @ self._basis
@@ -130,15 +132,16 @@ class _Terrain:
 
     def chance_of_valley(self, a: _Group, b: _Group, axis: _Axis) -> float:
         """The p-value of the deepest valley between the two means."""
-        if not axis.direction.any():
+        members = np.concatenate([a.members, b.members])
+        w, copies = self._w[members], self._copies[members]
+        if not axis.direction.any() or copies.sum() < _FEWEST_ROWS:
             return 1.0
         steps = np.sqrt(np.maximum(a.squared_steps, b.squared_steps))
         # Half a step of blur leaves one mode. A change of category is a step in two features.
         blur = float(np.sort(np.abs(self._basis @ axis.direction) * steps)[-2:].sum() / 2)
-        members = np.concatenate([a.members, b.members])
         places = (self._x[members] - a.mean) @ axis.direction
         deviations = np.hypot(axis.deviations, blur)
-        return _valley(places, self._w[members], self._squared_w[members], deviations, blur)
+        return _valley(places, w, w**2 / copies, deviations, blur)
 
 
 def _discriminant(a: _Group, b: _Group) -> _Axis:
@@ -168,7 +171,7 @@ def _discriminant(a: _Group, b: _Group) -> _Axis:
 def _valley(places: Floats, w: Floats, squared_w: Floats, deviations: Floats, blur: float) -> float:
     """A binomial test that a window between 0 and 1 is less dense than those at both ends."""
     # A row or two have no width of their own to judge by.
-    peak_widths = np.clip(2 * np.maximum(deviations, deviations.mean()), 1e-9, 1 / 2)
+    peak_widths = np.clip(3 * np.maximum(deviations, deviations.mean()), 1e-9, 1 / 2)
     low, high = min(deviations[0], 1 / 4), 1 - min(deviations[1], 1 / 4)
     starts = np.concatenate([[0, 1] - peak_widths / 2, low + (high - low) * _STARTS])[:, None]
     widths = np.concatenate([peak_widths, (high - low) * _WIDTHS])[:, None]
@@ -193,7 +196,7 @@ def _squared_steps(x: Features, pieces: Ints, k: int) -> Floats:
     if is_sparse(x):
         counts = dense(sum_by_label(steps > 0, ones, pieces, k))
     else:
-        counts = np.bincount(pieces, minlength=k)[:, None]
+        counts = total_by_label(ones, pieces, k)[:, None]
     return dense(sum_by_label(steps * steps, ones, pieces, k)) / np.maximum(counts, 1)
 
 

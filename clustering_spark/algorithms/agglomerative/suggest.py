@@ -12,7 +12,7 @@ from clustering_spark.core.choose_k import (
     find_groups,
     most_clusters,
 )
-from clustering_spark.core.groups import mean_by_label
+from clustering_spark.core.groups import mean_by_label, total_by_label
 from clustering_spark.core.metrics import to_chord
 from clustering_spark.core.moments import Moments
 from clustering_spark.core.round_bic import effective_dimensions, round_bic
@@ -36,9 +36,9 @@ def suggest_cut(
     order = rng.permutation(len(counts))
     cuts = {k: cut(tree, k)[order] for k in range(1, most + 1)}
     # The rows of an approximate leaf do not really lie in one place, so it is one observation.
-    copies = counts[order] if exact else np.ones(len(order))
+    copies = counts[order].astype(np.float64) if exact else np.ones(len(order))
     costs = _sums_of_squares(tree, leaves, most)
-    weights = {k: np.bincount(labels, leaves.w[order]) for k, labels in cuts.items()}
+    weights = {k: total_by_label(leaves.w[order], labels, k) for k, labels in cuts.items()}
     found = Candidates(leaves.take(order), cuts.__getitem__, weights, costs)
     heights = np.append(tree[::-1, 2], 0.0)
 

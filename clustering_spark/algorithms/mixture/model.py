@@ -40,7 +40,7 @@ class Mixture:
         """From the `centers` and `whole_covariances` that users give and get."""
         levels, spread = Levels(categories, means.shape[1]), kind.expand(covariances, *means.shape)
         if len(levels):
-            spread = spread[np.ix_(range(len(means)), *[levels.numbers] * (spread.ndim - 1))]
+            spread = spread[np.ix_(np.arange(len(means)), *[levels.numbers] * (spread.ndim - 1))]
         numbers = levels.numbers_of(means)
         return cls(kind, weights, numbers, spread, levels, levels.shares_in(means))
 
@@ -57,7 +57,7 @@ class Mixture:
         whole = np.zeros(kind.working_shape(self.k, self.levels.dim))
         kind.variances(whole)[:] = self.levels.variances(self.shares)
         whole = kind.constrain(whole, self.weights)
-        whole[np.ix_(range(self.k), *[numbers] * (whole.ndim - 1))] = self.covariances
+        whole[np.ix_(np.arange(self.k), *[numbers] * (whole.ndim - 1))] = self.covariances
         return kind.compact(whole).copy()
 
     @property

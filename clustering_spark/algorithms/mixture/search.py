@@ -37,7 +37,7 @@ _FIRST_ROUND = 10
 _TOL = 3e-4
 _FINAL_TOL = 1e-6
 _SAME_OPTIMUM = 2e-3
-_WIDEST_TURNED, _TURNED_ROWS = 32, 4096
+_MOST_TURNED, _TURNED_ROWS = 32, 2048
 _GROUP_VALUES = 1 << 22
 
 
@@ -106,19 +106,16 @@ class Starter:
             if number == 1 and abs(attempts[0].score - attempts[1].score) < _SAME_OPTIMUM:
                 del attempts[1]
                 break
-        if (turned := self._turned_start(k, rng)) is not None:
-            # Its worth soon shows: where it helps, the other starts cut across the clusters.
-            turned.advance(rows, min(_FIRST_ROUND, passes / 40), _TOL)
-            if turned.score > max(attempt.score for attempt in attempts) + _SAME_OPTIMUM:
-                attempts.append(turned)
         attempts.sort(key=lambda attempt: -attempt.score)
+        if turned := self._turned_if_better(attempts[0].mixture, rng):
+            attempts = sorted([*attempts, turned], key=lambda attempt: -attempt.score)
         finalists = attempts[: (len(attempts) + 2) // 3]
         for attempt in finalists:
             attempt.advance(rows, min(3 * _FIRST_ROUND, passes / 8), _TOL)
         return max(finalists, key=lambda attempt: attempt.score)
 
     def resume(self, mixture: Mixture) -> Attempt:
-        """Take on a fit that had another ridge."""
+        """Take on a fit that had other rows, or another ridge."""
         resumed = Attempt(mixture, self.maximiser(mixture.pooled_variances()))
         return resumed.advance(
             self.rows, min(_FIRST_ROUND, self.affordable_passes(mixture.k) / 8), _TOL
@@ -201,31 +198,38 @@ class Starter:
         overall[self.levels.numbers] = np.where(widths > 1e-12 * usual, widths, usual)
         return overall
 
-    def _turned_start(self, k: int, rng: np.random.Generator) -> Attempt | None:
-        """A start that sees long parallel clusters whichever way they lie.
+    def _turned_if_better(self, rival: Mixture, rng: np.random.Generator) -> Attempt | None:
+        """A start that sees long parallel clusters, tried on a few rows: it seldom helps."""
+        has_matrices = rival.covariances.ndim == 3 and not is_sparse(self.rows.x)
+        if not (has_matrices and 1 < rival.dim <= _MOST_TURNED and 1 < rival.k <= _MOST_TURNED):
+            return None
+        few = copy.copy(self)
+        few.rows, few.numbers = (
+            each.take(slice(_TURNED_ROWS)) for each in (self.rows, self.numbers)
+        )
+        turned = Block(invariant_coordinates(few.numbers), few.rows.w)
+        if not turned.x.size:
+            return None
+        start = few.from_centers(turned, fit_sample(turned, rival.k, rng, Goal(), 0.005).centers)
+        better = start.advance(few.rows, _FIRST_ROUND, _TOL).score - few.resume(rival).score
+        return self.resume(start.mixture) if better > _SAME_OPTIMUM else None
 
-        White rows are turned to the axes of their fourth moments, among which is the direction
-        across such clusters (invariant coordinates: Tyler et al., 2009).
-        """
-        x, w = self.numbers
-        has_matrices = len(self.kind.working_shape(1, 1)) == 3
-        if not has_matrices or is_sparse(x) or not 1 < x.shape[1] <= _WIDEST_TURNED or k < 2:
-            return None
-        shares = w[:_TURNED_ROWS] / w[:_TURNED_ROWS].sum()
-        x = (x - shares @ x[:_TURNED_ROWS]) / self.overall_scale()[self.levels.numbers]
-        some = x[:_TURNED_ROWS]
-        variances, axes = np.linalg.eigh((some.T * shares) @ some)
-        if not (filled := variances > 1e-12 * variances[-1]).any():
-            return None
-        whiten = axes[:, filled] / np.sqrt(variances[filled])
-        white = some @ whiten
-        turn = whiten @ np.linalg.eigh((white.T * (shares * squared_norms(white))) @ white)[1]
-        # Kurtosis less squared skewness is 3 for a Gaussian, and 1 for two points.
-        along = some @ turn
-        turn /= np.maximum(shares @ along**4 - (shares @ along**3) ** 2 - 1, 0.1)
-        turned = Block(x @ turn, w)
-        few = turned.take(slice(max(_TURNED_ROWS, 16 * k)))
-        return self.from_centers(turned, fit_sample(few, k, rng, Goal(), effort=0.01).centers)
+
+def invariant_coordinates(rows: Block) -> Floats:
+    """White rows on the axes of their fourth moments (Tyler et al., 2009).
+
+    One of those runs across parallel clusters. An axis is stretched the more, the more it parts.
+    """
+    shares = rows.w / rows.w.sum()
+    x = rows.x - shares @ rows.x
+    x /= np.where(np.ptp(rows.x, axis=0) > 0, np.sqrt(shares @ x**2), np.inf)
+    variances, axes = np.linalg.eigh((x.T * shares) @ x)
+    filled = variances > 1e-12 * variances[-1]
+    white = x @ axes[:, filled] / np.sqrt(variances[filled])
+    along = white @ np.linalg.eigh((white.T * (shares * squared_norms(white))) @ white)[1]
+    # Kurtosis less squared skewness is 3 for a Gaussian, and 1 for two points.
+    squares = along**2
+    return along / np.maximum(shares @ squares**2 - (shares @ (squares * along)) ** 2 - 1, 0.1)
 
 
 def rounding_floor(x: Features, variances: Floats, is_table: bool) -> Floats:
