@@ -56,7 +56,7 @@ def other_sets(bench):
         yield name, listed(scores(table.drop(columns="class").to_numpy(float), table["class"]), 2)
     table = pd.read_parquet(bench.file("banking77.parquet"))
     x = np.stack(table["embedding"])
-    yield "banking77, cosine", listed(scores(x, table["intent"], metric="cosine"), 2)
+    yield "banking77, cosine", listed(scores(x, table["category"], metric="cosine"), 2)
 
 
 def places(bench):
@@ -98,7 +98,8 @@ def sampled_dbscan(bench):
     """db-2d with a sampleFraction of 0.1, against the exact fit."""
     x, (_, eps, min_pts, _) = towns(bench), WORKLOADS["db-2d"]
     exact, sampled = (
-        DBSCAN(eps=eps, minPts=min_pts, sampleFraction=share).fit(x).predict(x) for share in (1, 0.1)
+        DBSCAN(eps=eps, minPts=min_pts, sampleFraction=share).fit(x).predict(x)
+        for share in (1, 0.1)
     )
     both = (exact >= 0) & (sampled >= 0)
     yield "Noise, sampled and exact", f"{np.sum(sampled < 0):,}; {np.sum(exact < 0):,}"

@@ -31,8 +31,6 @@ _CRUMBLESS_ROWS, _MOST_SMOOTHING = 4096, 3
 _LEVELS_A_DOUBLING, _MOST_LEVELS = 16, 96
 # Where two clusters come closest, all the rows may be this much denser than a sample shows.
 _SAMPLING_ERROR = 1.7
-# A little wider than a step, so that rows that differ by one are neighbours.
-_PAST_A_STEP = 1.1
 _AS_GOOD, _MOST_MISSED, _FAIR_SHARE = 0.01, 0.15, 0.1
 _NO_ONE_EPS = (
     "No one eps fits this data: its clusters show at different densities. Use the hdbscan job, or "
@@ -76,7 +74,7 @@ def choose_eps(rows: Rows, options: DBSCANOptions) -> ChosenEps:
     margin = 1 if points.is_complete else _SAMPLING_ERROR ** (1 / dimension)
     # Under the lowest merges are the levels at which repeats alone make the clusters.
     lowest = np.quantile(tree.heights, 0.02) / 2 if tree.heights.any() else highest
-    lowest = max(lowest * factor, _PAST_A_STEP * np.quantile(steps, 0.9))
+    lowest = max(lowest * factor, float(np.quantile(steps, 0.9)))
     values = _values(lowest, highest * factor * margin, metric)
     levels = [to_chord(value, metric) / factor for value in values]
     trials = list(compare_levels(tree, points, clusters, levels))

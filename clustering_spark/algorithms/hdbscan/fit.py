@@ -28,6 +28,7 @@ from clustering_spark.core.neighbours.spanning import spanning_tree
 from clustering_spark.core.numbering import by_falling_size
 from clustering_spark.core.rows import NOISE, Block, Floats, Ints
 from clustering_spark.core.statistics import NamedSums
+from clustering_spark.core.threads import spans, thread_map
 from clustering_spark.engine.progress import report
 from clustering_spark.engine.rows import Rows
 from clustering_spark.stages.fitted import Fit
@@ -98,7 +99,9 @@ def _assign_noise(x: Floats, clusters: Ints) -> None:
     if is_noise.all():
         clusters[:] = 0
     elif is_noise.any():
-        clusters[is_noise] = clusters[~is_noise][Search(x[~is_noise]).nearest(x[is_noise])[1]]
+        search, noise = Search(x[~is_noise]), x[is_noise]
+        found = thread_map(lambda span: search.nearest(noise[span])[1], spans(len(noise), 16_384))
+        clusters[is_noise] = clusters[~is_noise][np.concatenate(found)]
 
 
 def _count_rows(blocks: Iterable[Block], model: ClusterTree) -> NamedSums:

@@ -21,6 +21,8 @@ from clustering_spark.core.sample import Sample
 _FEWEST_NEIGHBOURS, _SMALLEST_CLUSTER = 5, 8
 # With no more distinct rows than this, each much-repeated one is a cluster and not a rounded value.
 _FEW_POINTS = 50
+# So that rows that differ by one step are neighbours even if they also differ a little otherwise.
+_PAST_A_STEP = 1.1
 _MOST_ROWS, _MOST_VALUES = 16_384, 1 << 21
 _PROBES, _PROBED_NEIGHBOURS = 1000, 10
 
@@ -55,7 +57,7 @@ def intrinsic_dimension(sample: Sample) -> float:
 
 
 def rounding_steps(x: Floats, sample: Sample, metric: str) -> Floats:
-    """For each row of x, the widest step from one of its values to the next, in a count or a flag.
+    """For each row of x, a little more than the widest step to the next value of a count or flag.
 
     Rows that share such a value look dense only for want of decimals. It is 0 for most data.
     """
@@ -68,7 +70,7 @@ def rounding_steps(x: Floats, sample: Sample, metric: str) -> Floats:
         if len(values):
             at = np.searchsorted(values, x[:, feature]).clip(max=len(values) - 1)
             np.maximum(steps, np.where(values[at] == x[:, feature], widths[at], 0), out=steps)
-    return steps
+    return _PAST_A_STEP * steps
 
 
 def blurred_tree(x: Floats, w: Floats, min_pts: float, steps: Floats) -> SpanningTree:

@@ -13,7 +13,7 @@ _MOST_BRANCHES, _LEVELS = 400, 24
 _GAPS = 0.3  # Between the branches, against the width of all rows.
 
 
-class _LogAxis(Axis):
+class LogAxis(Axis):
     """Its values are logarithms."""
 
     def ticks(self) -> list[tuple[float, str]]:
@@ -22,7 +22,7 @@ class _LogAxis(Axis):
         powers = range(math.floor(self.low), math.ceil(self.high) + 1, 1 + int(span / 10))
         places = (power + math.log10(digit) for power in powers for digit in digits)
         inside = (place for place in places if self.low <= place <= self.high)
-        return [(round(float(self.at(place)), 1), f"{10**place:g}") for place in inside]
+        return [(round(float(self.at(place)), 1), f"{10**place:,.7g}") for place in inside]
 
 
 def icicle(model: ClusterTree, unit: str) -> Figure | None:
@@ -46,7 +46,7 @@ def icicle(model: ClusterTree, unit: str) -> Figure | None:
     if len(left) < len(clusters):
         caption += f" The largest {len(left):,} of {len(clusters):,} branches are drawn."
     ends = Axis.over("", level(np.array([lowest, tree.birth[0]])), 0.03)
-    up = _LogAxis(f"distance{unit}", ends.low, ends.high)
+    up = LogAxis(f"distance{unit}", ends.low, ends.high)
     across = Axis("", -0.01 * width[0], 1.01 * width[0], has_ticks=False)
     figure = Figure("Condensed tree", caption, across, up, 1080, 380)
     middle = {branch: left[branch] + width[branch] / 2 for branch in left}

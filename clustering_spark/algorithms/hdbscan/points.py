@@ -20,14 +20,16 @@ _WIDEST_SPARSE, _WIDE_SPARSE_BYTES = 2048, 512 << 20
 # The survey's count of distinct rows is good to about 1%.
 _MISCOUNT = 1.05
 _ROWS_WORTH_COLLAPSING = 1 << 19
-_FEWEST_SAMPLED = 10
+_FEWEST_SAMPLED, _MOST_VALUES = 10, 50_000_000
 
 
 def most_exact_rows(dim: int) -> int:
     """About a minute's work. Boxes prune less as rows widen, until all pairs are compared."""
     if dim <= 4:
         return 4_000_000
-    return 1_000_000 if dim <= 8 else min(200_000, int(math.sqrt(2.5e12 / dim)))
+    if dim <= 8:
+        return 1_000_000
+    return max(8, min(200_000, int(math.sqrt(2.5e12 / dim)), _MOST_VALUES // dim))
 
 
 def gather_points(rows: Rows, most: int, seed: int, sample_rows: int) -> Sample:

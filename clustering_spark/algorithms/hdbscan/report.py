@@ -1,14 +1,15 @@
 """HDBSCAN in the report: how to fit a sample again, and the condensed tree."""
 
+import math
 from dataclasses import replace
 
 from clustering_spark.algorithms.hdbscan.fitted import ClusterTree, HDBSCANSummary
-from clustering_spark.algorithms.hdbscan.icicle import icicle
+from clustering_spark.algorithms.hdbscan.icicle import LogAxis, icicle
 from clustering_spark.algorithms.hdbscan.params import HDBSCANOptions
 from clustering_spark.core.rows import Block
 from clustering_spark.explain.diagnostics import FEWEST_ROUNDS, Diagnostics
 from clustering_spark.explain.drawn import Drawn
-from clustering_spark.explain.figure import Figure
+from clustering_spark.explain.figure import Axis, Figure
 
 _FEWEST_NEIGHBOURS = 5
 
@@ -61,4 +62,21 @@ class HDBSCANDiagnostics(Diagnostics[HDBSCANOptions, ClusterTree, HDBSCANSummary
         ]
 
     def own_figures(self, sample: Drawn) -> list[Figure | None]:
-        return [icicle(self.fitted, self.distance_unit), self.criterion_curve()]
+        return [icicle(self.fitted, self.distance_unit), self._sizes_tried()]
+
+    def _sizes_tried(self) -> Figure | None:
+        if not (choice := self.summary.chosen):
+            return None
+        points = {math.log10(trial["value"]): trial["score"] for trial in choice.curve}
+        sizes, scores, size = list(points), list(points.values()), self.summary.minClusterSize
+        caption = "How far the clusters stand out, beyond chance, at each size that was tried."
+        ends = Axis.over("", sizes)
+        across, up = (
+            LogAxis("minClusterSize", ends.low, ends.high),
+            Axis.over("persistence", scores),
+        )
+        figure = Figure("Choosing minClusterSize", caption, across, up)
+        figure.line(sizes, scores)
+        figure.dots(sizes, scores)
+        figure.mark(math.log10(size), points[math.log10(size)], f"minClusterSize = {size:,}")
+        return figure

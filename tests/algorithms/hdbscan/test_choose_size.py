@@ -66,3 +66,12 @@ def test_neither_the_unit_nor_repeating_every_row_matters():
 def test_says_when_there_is_no_structure(draw, dim):
     summary = HDBSCAN().fit(getattr(np.random.default_rng(7), draw)((2000, dim))).summary
     assert summary.warnings and not summary.choice["clear_structure"]
+
+
+def test_no_cluster_is_one_value_of_a_skewed_count():
+    rng = np.random.default_rng(7)
+    orders = rng.geometric(0.35, 4000)
+    x = np.log(np.column_stack([orders, orders * rng.lognormal(0, 0.6, len(orders))]))
+    labels = HDBSCAN().fit(x).predict(x)
+    large = np.flatnonzero(np.bincount(labels + 1)[1:] > 40)
+    assert all(len(set(orders[labels == each])) > 1 for each in large)

@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from clustering_spark import HDBSCAN, HDBSCANModel, load
+from clustering_spark.algorithms.hdbscan.params import HDBSCANOptions
 from clustering_spark.app.main import run
 from tests.helpers import assert_labels, blobs, frame, separated_blobs
 
@@ -17,7 +18,7 @@ SAVED = Path(__file__).parents[2] / "saved_models" / "v2" / "hdbscan"
 
 @pytest.mark.parametrize("most", [None, 500], ids=["collected in slices", "sampled"])
 def test_partitions_change_nothing(spark, monkeypatch, most):
-    monkeypatch.setattr("clustering_spark.core.survey._COLLECT_ROWS", 300)
+    monkeypatch.setattr(HDBSCANOptions, "collect_rows", 300)
     monkeypatch.setattr("clustering_spark.engine.spark.passes._SLICE_BYTES", 20_000)
     x = np.tile(blobs(1500, 2, 9, spread=6)[0], (2, 1))[:2000]
     df, estimator = frame(spark, x, partitions=5), HDBSCAN(maxExactRows=most)

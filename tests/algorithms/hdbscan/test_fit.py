@@ -1,5 +1,7 @@
 """At given parameters: against scikit-learn, and arithmetic."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from sklearn import cluster, datasets
 from sklearn.metrics import adjusted_rand_score
 
 from clustering_spark import HDBSCAN, InputError
+from clustering_spark.explain.diagnostics import Diagnostics
 from tests.helpers import blobs, separated_blobs
 
 X = blobs(900, 2, 9, spread=6)[0]
@@ -140,3 +143,17 @@ def test_says_why_every_row_is_noise():
 def test_positions_need_a_metric():
     with pytest.raises(InputError, match="haversine"):
         HDBSCAN(featuresCols=["lat", "lon"]).fit(pd.DataFrame(X, columns=["lat", "lon"]))
+
+
+@pytest.mark.parametrize(
+    "x",
+    [X[:1], X[:2], X[:3].repeat(30, axis=0), X[:40] * 1e-9, np.arange(9000.0)[:, None] ** 0.5 % 7],
+    ids=["one row", "two", "piles", "tiny", "many branches"],
+)
+def test_any_tree_can_be_drawn(x):
+    for size in ("auto", 2):
+        figures = Diagnostics.of(HDBSCAN(minClusterSize=size).fit(x)).own_figures(None)
+        assert bool(figures[0]) == (len(x) > 1)
+        for figure in filter(None, figures):
+            assert len(figure.layers) < 1000 and figure.y.ticks()
+            assert not re.search("nan|inf", "".join(layer.path for layer in figure.layers))
