@@ -28,6 +28,7 @@ from clustering_spark.prepare.taming import Distribution, Taming, tame
 FEW_VALUES = 10
 # A value that fewer rows have could point at a person.
 _SHOWN_FROM = 5
+_MAP_SHARE = 0.25
 _QUANTILE_ROWS, _QUANTILE_BYTES = 131_072, 64 << 20
 
 
@@ -108,8 +109,10 @@ class _ColumnFit:
             return _with(recipe, **tell(recipe, {}, {}))
         columns = [self._distribution(at, mark) for at, mark in enumerate(recipe.marks)]
         positions = coordinates(recipe.numbers)
+        # Among many other columns, a filled position makes no hot spot.
+        is_map = options.fill == "auto" and len(positions) >= _MAP_SHARE * len(options.columns)
         fills = [
-            np.nan if options.fill == "auto" and name in positions else self._fill(column)
+            np.nan if is_map and name in positions else self._fill(column)
             for name, column in zip(recipe.numbers, columns, strict=True)
         ]
         recipe = _with(recipe, fills=np.array(fills or [0.0]))

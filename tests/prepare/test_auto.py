@@ -144,9 +144,11 @@ def test_a_row_needs_half_of_its_columns_and_a_gap_takes_the_median_or_the_share
     assert np.isnan(found[2]).all()
 
 
-def test_coordinates_and_vectors_are_never_filled():
+def test_vectors_and_the_coordinates_of_a_map_are_never_filled():
     rows = pd.DataFrame({"lat": [59.9, None, 48.1], "lon": [10.7, 2.3, 11.6], "n": [None, 1, 5]})
     assert np.isnan(prepared(rows, **AUTO)[1]).any(axis=1).tolist() == [False, True, False]
+    others = {f"m{at}": [1, 2, at] for at in range(8)}
+    assert np.isfinite(prepared(rows.assign(**others), **AUTO)[1]).all()
     x = np.random.default_rng(0).random((3, 32))
     x[1, 5] = np.nan
     np.testing.assert_array_equal(prepared(pd.DataFrame({"e": list(x), "n": 3}), **AUTO)[1], x)
