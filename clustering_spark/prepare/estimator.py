@@ -131,7 +131,7 @@ class Preprocessor(
     >>> model.featureNames()
     ['age', 'spend', 'channel=shop', 'channel=web']
     >>> model.transform(people)["features"][5].round(2).tolist()
-    [0.9, 1.18, 1.41, 0.0]
+    [0.92, 1.18, 1.41, 0.0]
     """
 
     __init__ = keywords(PreprocessOptions)
