@@ -24,7 +24,7 @@ from clustering_spark.stages.fitted import Fit
 def fit_dbscan(rows: Rows, options: DBSCANOptions) -> Fit[DensityModel, DBSCANSummary]:
     survey = rows.survey
     refuse_wide_sparse(survey, "DBSCAN")
-    chosen, curve, notes = None, None, []
+    chosen, curve, notes = None, None, list[str]()
     if options.eps == "auto":
         chosen, curve, notes = choose_eps(rows, options)
         eps, min_pts = chosen.ranking[0], curve.min_pts

@@ -1,11 +1,11 @@
 """HDBSCAN: span the distinct rows, condense that tree, and select its clusters."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from clustering_spark.algorithms.hdbscan.assign_noise import assign_noise
 from clustering_spark.algorithms.hdbscan.choose_size import choose_size
 from clustering_spark.algorithms.hdbscan.fitted import ClusterTree, HDBSCANSummary, Members, Tree
 from clustering_spark.algorithms.hdbscan.grain import (
@@ -23,12 +23,10 @@ from clustering_spark.algorithms.hdbscan.points import (
     refuse_wide_sparse,
 )
 from clustering_spark.algorithms.hdbscan.selection import select_clusters, selected
-from clustering_spark.core.neighbours.search import Search
 from clustering_spark.core.neighbours.spanning import spanning_tree
 from clustering_spark.core.numbering import by_falling_size
 from clustering_spark.core.rows import NOISE, Block, Floats, Ints
 from clustering_spark.core.statistics import NamedSums
-from clustering_spark.core.threads import spans, thread_map
 from clustering_spark.engine.progress import report
 from clustering_spark.engine.rows import Rows
 from clustering_spark.stages.fitted import Fit
@@ -47,7 +45,9 @@ def fit_hdbscan(rows: Rows, options: HDBSCANOptions) -> Fit[ClusterTree, HDBSCAN
         min_pts = as_sampled(options.minPts, points)
         spanning = spanning_tree(points.x, points.w, min_pts)
     else:
-        min_pts = min(grain.min_pts, math.inf if given == "auto" else as_sampled(given, points))
+        min_pts = (
+            grain.min_pts if given == "auto" else min(grain.min_pts, as_sampled(given, points))
+        )
         steps = rounding_steps(points.x, rows.survey.sample, options.distance)
         spanning = blurred_tree(points.x, points.w, min_pts, steps)
     hierarchy = Hierarchy.of(spanning, points.w, options.distance)
@@ -73,7 +73,7 @@ def fit_hdbscan(rows: Rows, options: HDBSCANOptions) -> Fit[ClusterTree, HDBSCAN
         numNoise=int(counts[0]),
         isExact=points.is_complete,
         minClusterSize=min_size,
-        minPts=int(min_pts),
+        minPts=min_pts,
     )
     summary.warnings = _advice(summary, model, rows.survey.rows, options)
     return Fit(model, summary)
@@ -86,22 +86,12 @@ def _clusters(
     condensed, tops = select_clusters(hierarchy, min_size, options.selection)
     branches, branch = condensed.branches, condensed.branch[: len(x)].copy()
     numbers = np.where(tops == NOISE, NOISE, np.searchsorted(selected(tops), tops))
-    clusters = numbers.astype(np.int32)[branch]
+    clusters: Ints = numbers.astype(np.int32)[branch]
     if options.assignNoise:
-        _assign_noise(x, clusters)
+        clusters = assign_noise(x, clusters)
     tree = Tree(branches.parent, branches.birth, branches.weight, tops)
     members = Members(x, branch, condensed.exit[: len(x)].copy(), clusters)
     return ClusterTree(tree, members, options.assignNoise, options.distance)
-
-
-def _assign_noise(x: Floats, clusters: Ints) -> None:
-    is_noise = clusters == NOISE
-    if is_noise.all():
-        clusters[:] = 0
-    elif is_noise.any():
-        search, noise = Search(x[~is_noise]), x[is_noise]
-        found = thread_map(lambda span: search.nearest(noise[span])[1], spans(len(noise), 16_384))
-        clusters[is_noise] = clusters[~is_noise][np.concatenate(found)]
 
 
 def _count_rows(blocks: Iterable[Block], model: ClusterTree) -> NamedSums:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn import cluster, datasets
 from sklearn.metrics import adjusted_rand_score
 
@@ -109,6 +110,22 @@ def test_assigned_noise_takes_the_nearest_clustered_row():
     assert model.summary.clusterSizes == sorted(np.bincount(model.predict(X)), reverse=True)
     assert model.summary.numNoise == 0 <= model.predict([1e6, 1e6])
     assert not model.predictProbability(X[~kept]).any()
+
+
+def test_in_many_dimensions_noise_is_assigned_better_than_by_the_nearest_row():
+    x, truth = datasets.load_digits(return_X_y=True)
+    labels, assigned = (fit(x, assignNoise=each).predict(x) for each in (False, True))
+    kept = labels >= 0
+    assert adjusted_rand_score(labels[kept], assigned[kept]) == 1
+    nearest = labels[kept][cdist(x, x[kept]).argmin(axis=1)]
+    assert adjusted_rand_score(truth, assigned) > 0.01 + adjusted_rand_score(truth, nearest)
+    assert (fit(x[::-1], assignNoise=True).predict(x) == assigned).all()
+
+
+def test_noise_that_no_walk_leaves_takes_the_nearest_cluster():
+    centers = np.outer([0, 30, 200], np.ones(16))
+    x, truth = datasets.make_blobs([150, 100, 40], centers=centers, random_state=0)
+    assert (fit(x, minClusterSize=60, assignNoise=True).predict(x) == truth.clip(max=1)).all()
 
 
 @pytest.mark.parametrize("settings", [{"minClusterSize": 200, "minPts": 10}, {}])
