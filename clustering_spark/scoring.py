@@ -105,7 +105,7 @@ def _step(name: str, folder: Location, facts: dict[str, Any]) -> _Step:
     if algorithm := algorithms.saved_as(name):
         return _Labeller(algorithm, read_stage(folder), folder)
     if name == "clustering_spark.PreprocessorModel":
-        return restore(read_stage(folder))
+        return restore(read_stage(folder), facts.get("reading", {}))
     raise InputError(
         f"{folder} holds a {name}, which is not a fitted stage of this package. Open it "
         "with PySpark's own `load`."

@@ -22,6 +22,7 @@ from clustering_spark.prepare.params import PreprocessOptions, parse_weights
 from clustering_spark.prepare.recipe import Recipe
 from clustering_spark.prepare.relevance import relevance
 from clustering_spark.prepare.source import Source
+from clustering_spark.prepare.steps import divisor_for
 from clustering_spark.prepare.taming import Distribution, Taming, tame
 
 # A column of at most this many numbers parts the rows as a category does.
@@ -279,11 +280,9 @@ def _with_scale(source: Source, recipe: Recipe) -> Recipe:
             x, w = _sample(rows)
             low, middle, high = quantiles(Block(x[:, :count], w), [0.25, 0.5, 0.75])
             spread = np.where(high > low, high - low, spread)
-    # A column that is constant but for rounding must not be blown up into a feature.
-    divisors = np.where(spread > 1e-14 * np.abs(middle), spread, 1.0)
     # A shift would fill a sparse vector's zeros, and changes no Euclidean distance.
     shifts = np.zeros(1) if source.holds_vectors(recipe) else middle
-    return _with(recipe, shifts=shifts, divisors=divisors)
+    return _with(recipe, shifts=shifts, divisors=divisor_for(spread, middle))
 
 
 def _unscaled(recipe: Recipe) -> Recipe:

@@ -23,9 +23,9 @@ from clustering_spark.engine.memory.table import MemoryTable
 from clustering_spark.errors import InputError
 from clustering_spark.prepare.operations import IN_MEMORY
 from clustering_spark.prepare.params import PreprocessOptions
-from clustering_spark.prepare.recipe import Encoding, Learnt, Recipe
+from clustering_spark.prepare.recipe import Learnt, Recipe
 from clustering_spark.prepare.source import Source
-from clustering_spark.prepare.steps import read_code, read_number
+from clustering_spark.prepare.steps import Mark, read_code, read_number
 from clustering_spark.stages.storage import SavedStage
 
 # Up to this many cells are read one by one; beyond, each distinct one is read once.
@@ -41,17 +41,21 @@ class SavedSteps:
     """A saved Preprocessor, as `clustering_spark.load` applies it."""
 
     recipe: Recipe
+    mark: Mark | None = None  # That of the run's text, in which plain numbers were read too.
 
     @property
     def input_names(self) -> list[str]:
         return self.recipe.options.columns
 
     def apply(self, table: MemoryTable) -> MemoryTable:
-        return MemorySource(table, is_strict=True).prepared(self.recipe)
+        return MemorySource(table, is_strict=True, mark=self.mark).prepared(self.recipe)
 
 
-def restore(saved: SavedStage) -> SavedSteps:
-    return SavedSteps(Recipe(PreprocessOptions(**saved.params), Learnt(**saved.state)))
+def restore(saved: SavedStage, reading: Mapping[str, str]) -> SavedSteps:
+    """`reading` says how the run's text was read."""
+    recipe = Recipe(PreprocessOptions(**saved.params), Learnt(**saved.state))
+    has_commas = reading.get("decimal", reading.get("usualdecimal")) == "comma"
+    return SavedSteps(recipe, "comma" if has_commas else None)
 
 
 class MemorySource(Source):
@@ -59,8 +63,10 @@ class MemorySource(Source):
 
     table: MemoryTable
 
-    def __init__(self, table: MemoryTable, is_strict: bool = False) -> None:
-        self.table, self._is_strict = table, is_strict
+    def __init__(
+        self, table: MemoryTable, is_strict: bool = False, mark: Mark | None = None
+    ) -> None:
+        self.table, self._is_strict, self._mark = table, is_strict, mark
 
     def kind(self, name: str) -> Kind:
         values = self.table.values(name)
@@ -133,8 +139,8 @@ class MemorySource(Source):
     def _from_columns(self, recipe: Recipe) -> dict[str, Floats]:
         options, count, rows = recipe.options, len(recipe.numbers), len(self.table)
         columns = [self._numbers(recipe, at) for at in range(count)]
-        for name, encoding in zip(recipe.encoded, recipe.encodings, strict=True):
-            columns.append(self._each(name, partial(_code, encoding, recipe.markers)))
+        for at, name in enumerate(recipe.encoded):
+            columns.append(self._each(name, partial(self._code, recipe, at)))
         features = np.empty((rows, count + recipe.indicators))
         strays = np.zeros(rows)
 
@@ -171,6 +177,7 @@ class MemorySource(Source):
         name, mark = recipe.numbers[at], recipe.marks[at]
         if not isinstance(cell, str):
             raise InputError(f'Column "{name}" holds {type(cell).__name__}, not numbers.')
+        mark = mark or (None if cell.strip().isalpha() else self._mark)
         number = read_number(IN_MEMORY, cell, mark)
         is_stray = self._is_strict and (number is None if mark else not _PLAIN.fullmatch(cell))
         if is_stray and cell.strip().lower() not in MISSING | recipe.options.text_markers:
@@ -178,6 +185,20 @@ class MemorySource(Source):
                 f'Column "{name}" has the value "{cell:.100}", which is not a number. Correct it.'
             )
         return number
+
+    def _code(self, recipe: Recipe, at: int, cell: Any) -> int | None:
+        if (text := _as_text(cell, recipe.markers)) is None:
+            return None
+        if self._is_strict and not isinstance(cell, str | bool | np.bool_):
+            # pandas reads the code "01" as 1, where a job keeps it as text.
+            text, *others = recipe.numerals[at].get(cell, [text])
+            if others:
+                raise InputError(
+                    f'Column "{recipe.encoded[at]}" has the number {cell}, which may be "{text}" '
+                    f'or "{others[0]}". Give its values as text.'
+                )
+        code: int | None = read_code(IN_MEMORY, text, *recipe.encodings[at])
+        return code
 
     def _each(self, name: str, read: Callable[[Any], float | None]) -> Any:
         """A number, or NaN, for each cell."""
@@ -217,13 +238,11 @@ def _kind_of(kind: type) -> Kind:
         (date | np.datetime64, "date"),
         (list | tuple | np.ndarray, "vector"),
     )
-    other: Kind = "vector" if hasattr(kind, "toArray") else "other"
-    return next((name for classes, name in kinds if issubclass(kind, classes)), other)
-
-
-def _code(encoding: Encoding, markers: Sequence[float], cell: Any) -> int | None:
-    text = _as_text(cell, markers)
-    return None if text is None else read_code(IN_MEMORY, text, *encoding)
+    # PySpark's vectors and the intervals of pandas's `cut`, without importing either.
+    traits: dict[str, Kind] = {"toArray": "vector", "closed_left": "text"}
+    found = [name for classes, name in kinds if issubclass(kind, classes)]
+    found += [name for trait, name in traits.items() if hasattr(kind, trait)]
+    return found[0] if found else "other"
 
 
 def _as_text(cell: Any, markers: Sequence[float]) -> str | None:

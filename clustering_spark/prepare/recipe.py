@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from clustering_spark.core.rows import Features, Floats, is_sparse
 from clustering_spark.prepare import steps
 from clustering_spark.prepare.operations import Operations
 from clustering_spark.prepare.params import PreprocessOptions, parse_weights
-from clustering_spark.prepare.steps import BOOLEANS, INVERSES, Mark, Step
+from clustering_spark.prepare.steps import BOOLEANS, INVERSES, FeatureStep, Mark
 
 # A flag spans this much, and two rows that differ in a category are as far apart.
 FLAG_SPAN = 2.0
@@ -99,18 +100,20 @@ class Recipe:
         return {key: new for key, new in found.items() if new}
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[FeatureStep]:
         """What happens to a number that has been read, in this order."""
         options, learnt = self.options, self.learnt
         is_auto, factors = options.scale == "auto", self._factors[: len(self.numbers)]
         is_bounded = np.isfinite(learnt.lows) | np.isfinite(learnt.highs)
         every = (
-            Step(steps.clip, is_bounded & is_auto, (learnt.lows, learnt.highs)),
-            Step(steps.fill, self._is_filled, (learnt.fills,)),
-            Step(steps.log, np.isin(self.numbers, options.logCols or [])),
-            Step(steps.compress, (learnt.knees > 0) & is_auto, (learnt.knees,)),
-            Step(steps.standardise, _ALL & self._is_scaled, (learnt.shifts, learnt.divisors)),
-            Step(steps.weigh, factors != 1, (factors,)),
+            FeatureStep(steps.clip, is_bounded & is_auto, (learnt.lows, learnt.highs)),
+            FeatureStep(steps.fill, self._is_filled, (learnt.fills,)),
+            FeatureStep(steps.log, np.isin(self.numbers, options.logCols or [])),
+            FeatureStep(steps.compress, (learnt.knees > 0) & is_auto, (learnt.knees,)),
+            FeatureStep(
+                steps.standardise, _ALL & self._is_scaled, (learnt.shifts, learnt.divisors)
+            ),
+            FeatureStep(steps.weigh, factors != 1, (factors,)),
         )
         return [step for step in every if step.where.any()]
 
@@ -143,6 +146,16 @@ class Recipe:
             spellings = {text: truths[text.lower()] for text in BOOLEANS if text.lower() in truths}
             codes = {text: c for text, c in (spellings | own).items() if text.lower() not in gaps}
             found.append(Encoding(codes, len(values), gaps))
+        return found
+
+    @cached_property
+    def numerals(self) -> list[dict[float, list[str]]]:
+        """For each category, the values that spell a number, by that number."""
+        found: list[dict[float, list[str]]] = [{} for _ in self.encodings]
+        for spellings, encoding in zip(found, self.encodings, strict=True):
+            for text in encoding.codes:
+                with suppress(ValueError):
+                    spellings.setdefault(float(text), []).append(text)
         return found
 
     @cached_property

@@ -79,6 +79,13 @@ def standardise(ops: Operations, x: Any, shift: Any, divisor: Any) -> Any:
     return (x - shift) / divisor
 
 
+def divisor_for(spread: Any, middle: Any) -> Any:
+    """The spread, unless a column is constant but for rounding, which must not be a feature."""
+    size = np.abs(middle)
+    # The rounding of huge numbers is itself large.
+    return np.where(spread > 1e-14 * size, spread, np.maximum(1.0, 1e-8 * size))
+
+
 def weigh(ops: Operations, x: Any, factor: Any) -> Any:
     return x * factor
 
@@ -93,7 +100,7 @@ INVERSES: dict[Callable[..., Any], Callable[..., Any]] = {
 
 
 @dataclass(frozen=True)
-class Step:
+class FeatureStep:
     """One of the functions above, for the features `where` it holds.
 
     Each array has a value for every numeric feature, or one value for all.

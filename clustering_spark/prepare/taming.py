@@ -130,11 +130,8 @@ def tame(column: Distribution, *, is_logged: bool = False, may_compress: bool = 
         low = low._replace(value=max(low.value, 0.0))
     if is_flag:
         mean, deviation = seen.values[ends[0]], np.ptp(seen.values[list(ends)]) / FLAG_SPAN
-    # A column that is constant but for rounding must not be blown up into a feature.
-    is_constant = not deviation > 1e-14 * abs(mean)
-    return Taming(
-        low, high, knee, mean, 1.0 if is_constant else deviation, is_flag and not is_constant
-    )
+    divisor = float(steps.divisor_for(deviation, mean))
+    return Taming(low, high, knee, mean, divisor, is_flag and divisor == deviation)
 
 
 def _bulk(column: Distribution, share: float) -> tuple[int, int]:

@@ -107,6 +107,26 @@ def test_predict_and_load_repeat_every_decision(spark, fitted, tmp_path):
     assert json.loads(done.stdout) == expected
 
 
+def test_load_reads_values_as_the_run_read_its_text(spark, tmp_path):
+    high = np.arange(60) % 2 == 1
+    table = pd.DataFrame(
+        {
+            "customer_id": range(60),
+            "spend": np.where(high, "9.600,5", "9,5"),
+            "area": np.where(np.arange(60) % 3, "01", "02"),
+            "version": np.where(np.arange(60) % 5, "1.1", "1.10"),
+        }
+    )
+    flags = ["--k", 4, "--decimal", "comma", "--one-hot", "area,version", "--scale", "standard"]
+    found = job(spark, tmp_path, "kmeans", table, *flags, "--column-weight", "area=3")
+    expected, model = found.rows["cluster"].tolist(), clustering_spark.load(found.folder)
+    assert len(set(zip(expected, high, table.area, strict=True))) == 4
+    assert model.predict(table.assign(spend=np.where(high, "9.600", "9,5"))).tolist() == expected
+    assert model.predict(table.astype({"area": int})).tolist() == expected
+    with pytest.raises(clustering_spark.InputError, match=r'may be "1\.1" or "1\.10"'):
+        model.predict(table.astype({"version": float}))
+
+
 def test_options_give_the_features_of_the_first_release(spark, tmp_path):
     table, _ = customers(90)
     flags = ["--scale", "standard", "--missing", "skip", "--exclude", "income,member", "--k", 1]

@@ -145,7 +145,8 @@ def test_a_row_of_another_width_is_named():
 
 def test_editing_the_result_leaves_the_input_alone():
     rows, x = pd.DataFrame({"x": [1.0, 2, 8, 9]}), np.eye(3)
-    KMeans(featuresCols=["x"]).fit(rows).transform(rows).loc[0, "x"] = -1
+    labelled = KMeans(featuresCols=["x"]).fit(rows).transform(rows)
+    labelled.loc[0, "x"] = -1
     KMeans().fit(x).transform(x)["features"][0][0] = -1
     assert (rows.x[0], x[0, 0]) == (1, 1)
 

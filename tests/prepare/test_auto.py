@@ -152,3 +152,18 @@ def test_vectors_and_the_coordinates_of_a_map_are_never_filled():
     x = np.random.default_rng(0).random((3, 32))
     x[1, 5] = np.nan
     np.testing.assert_array_equal(prepared(pd.DataFrame({"e": list(x), "n": 3}), **AUTO)[1], x)
+
+
+@pytest.mark.parametrize("scale", ["auto", "standard", "robust"])
+def test_the_rounding_of_huge_numbers_is_no_feature(scale):
+    table = pd.DataFrame({"serial": 2**53 + np.arange(100), "x": np.arange(100) % 2 * 5.0})
+    model = Preprocessor(inputCols=["serial", "x"], scale=scale).fit(table)
+    spreads = np.std(np.stack(model.transform(table)["features"]), axis=0)
+    assert spreads[0] < 1e-5 * spreads[1]
+
+
+def test_the_bins_of_pandas_are_categories():
+    table = pd.DataFrame({"band": pd.cut(np.arange(1, 41), [0, 10, 40])})
+    model = Preprocessor(oneHotCols=["band"]).fit(table)
+    assert model.featureNames() == ["band=(0, 10]", "band=(10, 40]"]
+    assert np.stack(model.transform(table)["features"]).sum(axis=0).tolist() == [10, 30]

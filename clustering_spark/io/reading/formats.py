@@ -17,8 +17,7 @@ _EXTENSIONS = {
     **dict.fromkeys(("parquet", "pq"), "parquet"),
     **dict.fromkeys(("libsvm", "svm"), "libsvm"),
     **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
-    **dict.fromkeys(("npy", "npz"), "npy"),
-    **{name: name for name in ("orc", "avro", "geojson")},
+    **{name: name for name in ("orc", "avro", "geojson", "npy", "npz")},
 }
 _SIGNATURES = {
     b"PAR1": "parquet",
@@ -40,8 +39,12 @@ _FOREIGN = {
         'pandas.DataFrame(scipy.io.arff.loadarff(FILE)[0]).to_parquet("rows.parquet")',
     ),
     "npy": (
-        "NumPy's .npy or .npz",
+        "NumPy's .npy",
         'pandas.DataFrame({"features": list(numpy.load(FILE))}).to_parquet("rows.parquet")',
+    ),
+    "npz": (
+        "NumPy's .npz",
+        'pandas.DataFrame({"features": list(numpy.load(FILE)[NAME])}).to_parquet("rows.parquet")',
     ),
     "geojson": ("GeoJSON", "ogr2ogr rows.csv FILE -lco GEOMETRY=AS_XY"),
     "arrow": ("Arrow's or Feather", 'pandas.read_feather(FILE).to_parquet("rows.parquet")'),
