@@ -1,4 +1,4 @@
-"""k-means, Gaussian mixtures, DBSCAN and agglomerative clustering for Apache Spark."""
+"""k-means, Gaussian mixtures, DBSCAN, HDBSCAN and agglomerative clustering for Apache Spark."""
 
 from functools import cache
 from importlib.util import find_spec

@@ -29,7 +29,7 @@ def sections():
         "key `max_iter`; `clustering-spark COMMAND --help` shows where a job's default differs."
     )
     common = declarations(ClusterOptions)
-    yield "## All four estimators"
+    yield "## Every clustering estimator"
     yield table("Parameter", common.values(), lambda one: one.name)
     for name in clustering_spark.__all__:
         stage = getattr(clustering_spark, name)
