@@ -1,4 +1,4 @@
-"""How well k is chosen, and how well mixtures fit tables of numbers and categories."""
+"""How well k is chosen, and how well the clusters of mixed tables match their classes."""
 
 import numpy as np
 import pandas as pd
@@ -81,17 +81,17 @@ def segments(bench):
         yield name, "; ".join(found)
 
 
-def mixture_classes(bench):
-    """The adjusted Rand index of a mixture of the true k, on the prepared table."""
+def classes(bench):
+    """The adjusted Rand index at the true k, on the prepared table: k-means, mixture."""
     scores = []
     for name in UCI_TABLES:
         table = pd.read_csv(bench.file(f"{name}.csv.gz"))
-        rows = prepared(table.drop(columns="label"))
-        mixture = GaussianMixture(k=table.label.nunique(), handleInvalid="keep", seed=bench.seed)
-        found = mixture.fit(rows).transform(rows).prediction.fillna(-1)
-        scores.append(adjusted_rand_score(table.label, found))
-        yield name, f"{scores[-1]:.2f}"
-    yield "Mean", f"{np.mean(scores):.2f}"
+        rows, k = prepared(table.drop(columns="label")), table.label.nunique()
+        fits = (each(k=k, handleInvalid="keep", seed=bench.seed) for each in ALGORITHMS[:2])
+        found = (each.fit(rows).transform(rows).prediction.fillna(-1) for each in fits)
+        scores.append([adjusted_rand_score(table.label, labels) for labels in found])
+        yield name, ", ".join(f"{score:.2f}" for score in scores[-1])
+    yield "Mean", ", ".join(f"{score:.3f}" for score in np.mean(scores, axis=0))
 
 
-FIGURES = [true_k, shapeless, segments, mixture_classes]
+FIGURES = [true_k, shapeless, segments, classes]

@@ -158,13 +158,8 @@ class _ColumnFit:
             marks.append(texts.mark(name, self._options.decimal) if texts else None)
         return marks if any(marks) else []
 
-    def _categories(self) -> dict[str, list[list[object]]]:
-        found: dict[str, list[list[object]]] = {
-            "categories": [],
-            "shares": [],
-            "gaps": [],
-            "rare": [],
-        }
+    def _categories(self) -> dict[str, list[object]]:
+        found: dict[str, list[object]] = {"categories": [], "shares": [], "gaps": [], "rare": []}
         for name in self._encoded:
             texts, gaps = self._inventory.texts[name], self._gaps.get(name, [])
             values = sorted(value for value in texts.rows or () if value.lower() not in gaps)
@@ -178,7 +173,7 @@ class _ColumnFit:
             rare = [at for at, value in enumerate(values) if texts.rows[value] < _SHOWN_FROM]
             shares = (weights / (weights.sum() or 1.0)).tolist()
             for lists, entry in zip(found.values(), (values, shares, gaps, rare), strict=True):
-                lists.append(list(entry))
+                lists.append(entry)
         return found
 
     def _distribution(self, at: int, mark: object) -> Distribution:

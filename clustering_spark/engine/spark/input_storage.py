@@ -6,7 +6,7 @@ them: `_jvm` and `_jsparkSession`. Without those, files are read whole, as `engi
 
 from contextlib import closing
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
@@ -31,7 +31,7 @@ def input_storage(spark: SparkSession, options: dict[str, str]) -> "HadoopInput 
 
 class HadoopInput:
     def __init__(self, spark: SparkSession, options: dict[str, str]) -> None:
-        self._jvm: Any = spark._jvm
+        self._jvm = cast(Any, spark._jvm)
         settings = self._jvm.PythonUtils.toScalaMap(options)
         self._conf = spark._jsparkSession.sessionState().newHadoopConfWithOptions(settings)
         self._hadoop = self._jvm.org.apache.hadoop

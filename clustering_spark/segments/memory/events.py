@@ -60,7 +60,7 @@ class MemoryEventLog(EventLog):
     def assignments(self, model: Recommender, names: list[str]) -> pd.DataFrame:
         placed, k = self._each(model.placer), model.placer.k
         segments = np.concatenate([each.segments for each in placed]).astype(np.int32)
-        columns = [np.ma.masked_equal(segments, k)]
+        columns: list[Any] = [np.ma.masked_equal(segments, k)]
         if len(names) > 2:
             shares = np.ma.MaskedArray(np.zeros((len(segments), k)), True)
             shares[segments < k] = np.concatenate([each.outputs["probability"] for each in placed])
