@@ -61,7 +61,7 @@ def choose_eps(rows: Rows, options: DBSCANOptions) -> ChosenEps:
         factor = min(1.0, curve.knee() / coarse.knee())
 
     steps = rounding_steps(points.x, survey.sample, metric)
-    tree = blurred_tree(points.x, points.w, min_pts, steps)
+    tree = blurred_tree(points, min_pts, steps)
     hierarchy = Hierarchy.of(tree, points.w, metric)
     sizes = choose_size(hierarchy, grain, min_pts, dimension, "eom")
     condensed, tops = select_clusters(hierarchy, sizes.ranking[0], "eom")

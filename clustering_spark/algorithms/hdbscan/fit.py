@@ -49,7 +49,7 @@ def fit_hdbscan(rows: Rows, options: HDBSCANOptions) -> Fit[ClusterTree, HDBSCAN
             grain.min_pts if given == "auto" else min(grain.min_pts, as_sampled(given, points))
         )
         steps = rounding_steps(points.x, rows.survey.sample, options.distance)
-        spanning = blurred_tree(points.x, points.w, min_pts, steps)
+        spanning = blurred_tree(points, min_pts, steps)
     hierarchy = Hierarchy.of(spanning, points.w, options.distance)
 
     report("Selecting the clusters")

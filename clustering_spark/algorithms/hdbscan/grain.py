@@ -73,11 +73,22 @@ def rounding_steps(x: Floats, sample: Sample, metric: str) -> Floats:
     return _PAST_A_STEP * steps
 
 
-def blurred_tree(x: Floats, w: Floats, min_pts: float, steps: Floats) -> SpanningTree:
-    """The spanning tree when no core distance is less than the point's step."""
-    if not steps.any():
+def blurred_tree(points: Sample, min_pts: float, steps: Floats) -> SpanningTree:
+    """The spanning tree when no core distance is less than the point's step.
+
+    Among rows of unlike weights, such as revenues, each heavy one would be a peak of its own. A
+    core distance then also holds a few distinct rows.
+    """
+    x, w = points.block
+    own = w * points.chance
+    is_weighted = len(w) > _FEW_POINTS and np.ptp(own) > 1e-9 and np.mean(np.isclose(own, 1)) < 0.5
+    if not (is_weighted or steps.any()):
         return spanning_tree(x, w, min_pts)
-    return spanning_tree_given(x, np.maximum(Search(x).core_distances(w, min_pts), steps))
+    search = Search(x)
+    core = np.maximum(search.core_distances(w, min_pts), steps)
+    if is_weighted:
+        core = np.maximum(core, search.core_distances(np.ones(len(w)), _FEWEST_NEIGHBOURS))
+    return spanning_tree_given(x, core)
 
 
 def _some(sample: Sample) -> Block:

@@ -1,11 +1,12 @@
 """With no parameters."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
-from clustering_spark import HDBSCAN
+from clustering_spark import DBSCAN, HDBSCAN
 from tests.helpers import blobs, separated_blobs
 
 
@@ -75,3 +76,10 @@ def test_no_cluster_is_one_value_of_a_skewed_count():
     labels = HDBSCAN().fit(x).predict(x)
     large = np.flatnonzero(np.bincount(labels + 1)[1:] > 40)
     assert all(len(set(orders[labels == each])) > 1 for each in large)
+
+
+@pytest.mark.parametrize("method", [HDBSCAN, DBSCAN])
+def test_heavy_rows_are_not_clusters_by_themselves(method):
+    table = pd.DataFrame(separated_blobs(3000, 2, 3, 12)[0], columns=["a", "b"])
+    table["revenue"] = np.random.default_rng(7).lognormal(8, 1.5, len(table))
+    assert method(featuresCols=["a", "b"], weightCol="revenue").fit(table).summary.k == 3
