@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from clustering_spark.errors import listed
+from clustering_spark.prepare.params import parse_weights
 from clustering_spark.prepare.recipe import FLAG_SPAN, Recipe
 from clustering_spark.prepare.taming import Taming
 
@@ -39,6 +40,8 @@ def tell(
             "Weighted down, since they have few values and the other columns hardly predict them: "
             f"{_with_figures(shrunk)}."
         )
+    if given := parse_weights(recipe.options.columnWeights):
+        notes.append(f"Weighted as given: {_with_figures(given)}.")
     strays = [
         f'Column "{name}" has {_strays(bound.strays, bound.farthest)}, far from all others. '
         + f"The fit takes such values as {bound.value:.6g}. " * math.isfinite(bound.value)
@@ -49,7 +52,12 @@ def tell(
     ]
     if rest := strays[_SHOWN_STRAYS:]:
         strays[_SHOWN_STRAYS:] = [f"There are stray values in {len(rest):,} more places."]
-    return {"notes": notes, "warnings": strays}
+    return {"notes": list(map(_one_line, notes)), "warnings": list(map(_one_line, strays))}
+
+
+def _one_line(text: str) -> str:
+    """A spreadsheet's heading may hold a line break."""
+    return " ".join(text.splitlines())
 
 
 def _strays(rows: float, farthest: float) -> str:
