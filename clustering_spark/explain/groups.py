@@ -12,7 +12,7 @@ from clustering_spark.explain.drawn import Drawn
 from clustering_spark.explain.profile import SKIPPED, Profile
 from clustering_spark.explain.subject import Subject
 from clustering_spark.explain.view import FeatureView
-from clustering_spark.explain.wording import Wording
+from clustering_spark.explain.wording import Wording, least_notable
 
 TRAITS = 4
 NAME_LENGTH = 60
@@ -59,9 +59,7 @@ class Groups:
 
     def gaps(self, ids: Ints) -> Floats:
         """(n, d): how many deviations each mean lies above that of all rows."""
-        gaps = (self.means(ids) - self.overall) / self.deviations
-        gaps[np.isnan(gaps)] = 0
-        return self._view.gaps(ids, gaps)
+        return self._view.gaps(ids, self.means(ids), self.overall, self.deviations)
 
     def telling(self, ids: Ints, count: int) -> Ints:
         """Up to `count` features in the input's order: each group's first trait, and so on."""
@@ -77,14 +75,14 @@ class Groups:
         return np.setdiff1d(self.telling(ids, count), self._view.pooled_away)
 
     def name(self, feature: int) -> str:
-        return shortened(self.names[feature], NAME_LENGTH)
+        return shortened(" ".join(self.names[feature].splitlines()), NAME_LENGTH)
 
     def show(self, feature: int, value: float, is_mean: bool = True) -> str:
         """A value with as many digits as the feature's spread within clusters calls for."""
         if not math.isfinite(value):
             return "–"
         if self.is_share[feature]:
-            return f"{value:.0%}" if is_mean else ("yes" if value else "no")
+            return _percentage(value) if is_mean else ("yes" if value else "no")
         if self.are_terms:
             return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.2g}"
         decimals = max(0, 1 - math.floor(math.log10(self._within[feature])))
@@ -131,19 +129,38 @@ class Groups:
 
     def _strongest(self, ids: Ints) -> Ints:
         gaps = self.gaps(ids)
-        weakness = -gaps if self.are_terms else -np.abs(gaps)
+        strength = gaps if self.are_terms else np.abs(gaps)
         # One value speaks for a category: that whose share differs most, and rather a gain.
         means = self.means(ids) if self._view.categories else gaps
         for span in self._view.categories:
             shifts = np.nan_to_num(means[:, span] - self.overall[span])
             best = (np.abs(shifts) * np.where(shifts > 0, 1.5, 1)).round(9).argmax(axis=1)
-            weakness[:, span][np.arange(shifts.shape[1]) != best[:, None]] = np.inf
+            strength[:, span][np.arange(shifts.shape[1]) != best[:, None]] = -np.inf
         count = min(
             TRAITS, len(self.names) - sum(s.stop - s.start - 1 for s in self._view.categories)
         )
-        some = np.sort(np.argpartition(weakness, count - 1, axis=1)[:, :count])
-        order = np.argsort(np.take_along_axis(weakness, some, axis=1).round(9), kind="stable")
+        if not self.are_terms:
+            return self._varied(strength, count)
+        some = np.sort(np.argpartition(-strength, count - 1, axis=1)[:, :count])
+        order = np.argsort(-np.take_along_axis(strength, some, axis=1).round(9), kind="stable")
         return np.take_along_axis(some, order, axis=1)
+
+    def _varied(self, strength: Floats, count: int) -> Ints:
+        """Features one by one, each discounted by its closest correlation with those before."""
+        least = least_notable(strength.max(axis=1, keepdims=True))
+        is_notable, overlap = strength >= least, np.zeros_like(strength)
+        # Below zero, since a gap that repeats another still tells more than one that is slight.
+        worth = np.where(is_notable, strength, strength - least)
+        chosen = []
+        for _ in range(count):
+            best = (worth * (1 - is_notable * overlap)).round(9).argmax(axis=1)
+            chosen.append(best)
+            overlap = np.maximum(overlap, np.abs(self._view.correlations(best)))
+            # A copy of a chosen feature adds nothing, so it goes last.
+            worth = np.where(overlap > 1 - 1e-9, np.minimum(worth, -least), worth)
+            worth[np.arange(len(best)), best] = -np.inf
+            is_notable &= worth > 0
+        return np.column_stack(chosen)
 
 
 def shortened(text: str, most: int) -> str:
@@ -158,6 +175,13 @@ def length(km: float) -> str:
 
 def position(lat: float, lon: float) -> str:
     return f"{abs(lat):.4f}°{'NS'[int(lat < 0)]} {abs(lon):.4f}°{'EW'[int(lon < 0)]}"
+
+
+def _percentage(share: float) -> str:
+    """0% and 100% are kept for none and all."""
+    if 0 < share < 0.01:
+        return "<1%"
+    return f"{min(share, 0.99) if share < 1 else share:.0%}"
 
 
 def _ratio(sums: Floats, weight: Floats | float, absent: Floats | float) -> Floats:

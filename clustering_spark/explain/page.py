@@ -64,7 +64,7 @@ def render(
 def _details(found: Findings) -> dict[str, str]:
     groups, subject = found.groups, found.subject
     recipe = subject.recipe
-    numbers = groups.names[: len(groups.names) - (recipe.indicators if recipe else 0)]
+    numbers = groups.recorded_names[: len(groups.names) - (recipe.indicators if recipe else 0)]
     lists = {"Features": numbers, "Categories": recipe.encoded if recipe else []}
     details = {label: _listed(names) for label, names in lists.items() if names}
     details |= found.diagnostics.details()

@@ -21,6 +21,11 @@ _COMPARED_CELLS = 1 << 18
 _AVERAGE = "close to the average"
 
 
+def least_notable(strongest: Floats) -> Floats:
+    """The smallest gap that is worth a phrase beside a group's strongest."""
+    return np.maximum(_NOTABLE, strongest / 3)
+
+
 class Wording:
     """A description is a few phrases, each of a word, a feature and its mean."""
 
@@ -47,7 +52,7 @@ class Wording:
         traits = zip(features, means, gaps, strict=True)
         if self._groups.are_terms:
             return {j: (mean, gap) for j, mean, gap in traits if gap > max(gaps[0] / 4, 1e-9)}
-        least = max(_NOTABLE, abs(gaps[0]) / 3)
+        least = least_notable(np.abs(gaps).max())
         notable = [(j, (mean, gap)) for j, mean, gap in traits if abs(gap) >= least]
         told = [(j, trait) for j, trait in notable if self._word(j, *trait) != "middling"]
         return dict(told[:_PHRASES])
@@ -101,7 +106,7 @@ class Wording:
             if gap > 0:
                 return "often" if mean >= _OFTEN else "more often"
             return "seldom" if mean < _OFTEN else "less often"
-        # In a skewed column, values above the usual ones may yet be below the mean.
-        if abs(gap) < _NOTABLE or not gap * (mean - groups.overall[feature]) > 0:
+        figure, usual = (groups.show(feature, each) for each in (mean, groups.overall[feature]))
+        if abs(gap) < _NOTABLE or figure == usual:
             return "middling"
         return ("very " if abs(gap) >= _EXTREME else "") + ("high" if gap > 0 else "low")
