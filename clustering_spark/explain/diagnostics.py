@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from clustering_spark.core.choose_k import ELBOW, GROUPS
 from clustering_spark.core.rows import Block, Floats, Ints
 from clustering_spark.core.sample import make_rng
 from clustering_spark.core.survey import SurveyPlan
@@ -22,6 +23,14 @@ Declared = TypeVar("Declared", bound=ClusterOptions)
 
 _ROUNDS, FEWEST_ROUNDS = 10, 3
 _ROWS_A_CLUSTER = 12
+BIC_AXIS = "BIC (lower is better)"
+BIC_MEANING = "BIC weighs the fit's likelihood against a charge for each parameter."
+_RULES_FOR_K = {
+    ELBOW: "k is not the lowest point, but the elbow: where more clusters begin to tighten the fit "
+    "only a little, among the values that give clusters of a usable size.",
+    GROUPS: "k was chosen by counting the groups that have gaps between them, not from this "
+    "curve, which may go on falling as one group is cut into pieces.",
+}
 
 
 class StabilityTrial(NamedTuple):
@@ -136,10 +145,16 @@ class Diagnostics(Generic[Declared, Kept, Described]):
         return some if some.is_complete or len(some) >= _ROWS_A_CLUSTER * self.k else None
 
     def criterion_curve(self) -> Figure | None:
+        """The curve nearest to what a value was chosen on, and how to read it."""
         if not (choice := self.summary.chosen):
             return None
-        caption = f"The score of each value that was tried. The criterion: {choice.criterion}."
-        return self.choice_curve(f"Choosing {choice.parameter}", caption, "score", "score")
+        if not (rule := _RULES_FOR_K.get(choice.criterion)):
+            title = f"Choosing {choice.parameter}"
+            caption = f"The {choice.criterion} at each value that was tried. Higher is better."
+            return self.choice_curve(title, caption, "score", choice.criterion)
+        if choice.criterion == ELBOW and "cost" in choice.curve[0]:
+            return self.choice_curve("Elbow", rule, "cost", "cost (lower is tighter)")
+        return self.choice_curve("BIC", f"{BIC_MEANING} {rule}", "score", BIC_AXIS)
 
     def choice_curve(self, title: str, caption: str, key: str, label: str) -> Figure | None:
         """One of the curves that came of choosing a value."""
@@ -168,6 +183,22 @@ class Diagnostics(Generic[Declared, Kept, Described]):
         )
         steps, labels = list(range(summary.numIter + 1)), ("iteration", self.objective)
         return curve("Convergence", caption, labels, steps, summary.objectiveHistory)
+
+
+class DensityDiagnostics(Diagnostics[Declared, Kept, Described]):
+    """For algorithms whose clusters are dense regions of any shape."""
+
+    sample_values: int  # The most that the sample may hold, in more than three dimensions.
+
+    @property
+    def expects_round(self) -> bool:
+        return False
+
+    @property
+    def sample_rows(self) -> int:
+        # Density shows only in a large sample, which few dimensions can afford.
+        dim = self.fitted.num_features
+        return 60_000 if dim <= 3 else max(200, min(6000, self.sample_values // dim))
 
 
 def from_quick_fits(some: Drawn) -> str:

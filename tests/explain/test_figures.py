@@ -3,12 +3,16 @@
 import re
 from importlib import resources
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
 
 from clustering_spark.algorithms.agglomerative.dendrogram import dendrogram
+from clustering_spark.core.choice import Choice
+from clustering_spark.core.choose_k import ELBOW, GROUPS
+from clustering_spark.explain.diagnostics import Diagnostics
 from clustering_spark.explain.figure import COLORS, Axis, Figure
 from tests.helpers import blobs
 
@@ -49,3 +53,24 @@ def test_the_colours_stay_apart_for_colour_blind_readers(sight):
     seen = 255 * (linear @ np.transpose(sight)).clip(0, 1) ** (1 / 2.2)
     assert len(codes) == COLORS
     assert min(np.linalg.norm(a - b) for a, b in combinations(seen, 2)) > 40
+
+
+@pytest.mark.parametrize(
+    ("criterion", "keys", "axis", "caption"),
+    [
+        (ELBOW, ["score", "cost"], "cost (lower is tighter)", "not the lowest point"),
+        (ELBOW, ["score"], "BIC (lower is better)", "not the lowest point"),
+        (GROUPS, ["score", "cost"], "BIC (lower is better)", "not from this curve"),
+        ("merge gap", ["score"], "merge gap", "Higher is better"),
+    ],
+)
+def test_the_curve_of_a_choice_names_its_axis_and_the_rule(criterion, keys, axis, caption):
+    curve = [{"value": k, **dict.fromkeys(keys, 1 / k)} for k in range(2, 9)]
+    model = SimpleNamespace(
+        _algorithm=None,
+        options=SimpleNamespace(seed=0),
+        _fitted=SimpleNamespace(k=4, metric="euclidean"),
+        summary=SimpleNamespace(chosen=Choice("k", criterion, curve, [4], True)),
+    )
+    figure = Diagnostics(model).criterion_curve()
+    assert figure.y.label == axis and caption in figure.caption

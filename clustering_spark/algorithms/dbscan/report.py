@@ -10,23 +10,14 @@ from clustering_spark.algorithms.dbscan.steps import Rule
 from clustering_spark.algorithms.dbscan.thinned import Thinned
 from clustering_spark.core.metrics import from_chord
 from clustering_spark.core.rows import Block
-from clustering_spark.explain.diagnostics import Diagnostics
+from clustering_spark.explain.diagnostics import DensityDiagnostics
 from clustering_spark.explain.drawn import Drawn
 from clustering_spark.explain.figure import Axis, Figure
 
 
-class DBSCANDiagnostics(Diagnostics[DBSCANOptions, DensityModel, DBSCANSummary]):
+class DBSCANDiagnostics(DensityDiagnostics[DBSCANOptions, DensityModel, DBSCANSummary]):
+    sample_values = 1_000_000  # Sparse rows become dense.
     _thinned: Thinned
-
-    @property
-    def expects_round(self) -> bool:
-        return False
-
-    @property
-    def sample_rows(self) -> int:
-        # Density shows only in a large sample, which few dimensions can afford. Rows become dense.
-        dim = self.fitted.num_features
-        return 60_000 if dim <= 3 else max(200, min(6000, 1_000_000 // dim))
 
     @property
     def caveat(self) -> str:

@@ -7,25 +7,16 @@ from clustering_spark.algorithms.hdbscan.fitted import ClusterTree, HDBSCANSumma
 from clustering_spark.algorithms.hdbscan.icicle import LogAxis, icicle
 from clustering_spark.algorithms.hdbscan.params import HDBSCANOptions
 from clustering_spark.core.rows import Block
-from clustering_spark.explain.diagnostics import FEWEST_ROUNDS, Diagnostics
+from clustering_spark.explain.diagnostics import FEWEST_ROUNDS, DensityDiagnostics
 from clustering_spark.explain.drawn import Drawn
 from clustering_spark.explain.figure import Axis, Figure
 
 _FEWEST_NEIGHBOURS = 5
 
 
-class HDBSCANDiagnostics(Diagnostics[HDBSCANOptions, ClusterTree, HDBSCANSummary]):
+class HDBSCANDiagnostics(DensityDiagnostics[HDBSCANOptions, ClusterTree, HDBSCANSummary]):
+    sample_values = 2_000_000
     _thinning = 1.0  # How many rows each of the sample's stands for.
-
-    @property
-    def expects_round(self) -> bool:
-        return False
-
-    @property
-    def sample_rows(self) -> int:
-        # Density shows only in a large sample, which few dimensions can afford.
-        dim = self.fitted.num_features
-        return 60_000 if dim <= 3 else max(200, min(6000, 2_000_000 // dim))
 
     @property
     def caveat(self) -> str:

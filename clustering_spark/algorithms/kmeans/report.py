@@ -9,6 +9,7 @@ from clustering_spark.algorithms.kmeans.lloyd import Goal, Solution
 from clustering_spark.algorithms.kmeans.params import KMeansOptions
 from clustering_spark.algorithms.kmeans.path import kmeans_path
 from clustering_spark.algorithms.kmeans.search import FEWEST_PASSES, affordable_passes
+from clustering_spark.core.choose_k import ELBOW
 from clustering_spark.core.rows import Block
 from clustering_spark.explain.diagnostics import FEWEST_ROUNDS, Diagnostics, from_quick_fits
 from clustering_spark.explain.drawn import Drawn
@@ -18,6 +19,7 @@ QUICK_ITERATIONS, QUICK_TOL = 15, 3e-4
 _SEARCH_PASSES = 40
 _CURVE_POINTS = 12
 _ELBOW = "Look for the bend after which more clusters gain little."
+_UNUSED_ELBOW = f"{_ELBOW} It is for comparison: k was not chosen by it."
 
 
 class KMeansDiagnostics(Diagnostics[KMeansOptions, Centroids, KMeansSummary]):
@@ -43,8 +45,13 @@ class KMeansDiagnostics(Diagnostics[KMeansOptions, Centroids, KMeansSummary]):
         ]
 
     def own_figures(self, sample: Drawn) -> list[Figure | None]:
-        if self.summary.chosen:
-            return [self.choice_curve("Elbow", _ELBOW, "cost", "cost"), self.criterion_curve()]
+        if choice := self.summary.chosen:
+            if choice.criterion == ELBOW:
+                return [self.criterion_curve()]
+            return [
+                self.choice_curve("Elbow", _UNUSED_ELBOW, "cost", "cost"),
+                self.criterion_curve(),
+            ]
         some = self.thinned(sample)
         if not some or not self.affordable_refits(some):
             return []

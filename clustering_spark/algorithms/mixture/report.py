@@ -17,11 +17,9 @@ from clustering_spark.algorithms.mixture.params import MixtureOptions
 from clustering_spark.algorithms.mixture.search import Attempt, Starter
 from clustering_spark.core.categories import as_metadata
 from clustering_spark.core.rows import Block, Floats, Ints
-from clustering_spark.explain.diagnostics import Diagnostics, from_quick_fits
+from clustering_spark.explain.diagnostics import BIC_AXIS, BIC_MEANING, Diagnostics, from_quick_fits
 from clustering_spark.explain.drawn import Drawn
 from clustering_spark.explain.figure import Figure
-
-_BIC = "Lower is better: the fit's likelihood, less a charge for each parameter."
 
 
 class MixtureDiagnostics(Diagnostics[MixtureOptions, FittedMixture, GaussianMixtureSummary]):
@@ -63,13 +61,12 @@ class MixtureDiagnostics(Diagnostics[MixtureOptions, FittedMixture, GaussianMixt
 
     def own_figures(self, sample: Drawn) -> list[Figure | None]:
         if self.summary.chosen:
-            return [self.choice_curve("BIC", _BIC, "score", "BIC")]
+            return [self.criterion_curve()]
         some = self.thinned(sample)
         if not some or self._passes(some) < 300:
             return []
-        return [
-            self.marked_curve("BIC", f"{_BIC} {from_quick_fits(some)}", "BIC", self._bics(some))
-        ]
+        caption = f"{BIC_MEANING} {from_quick_fits(some)}"
+        return [self.marked_curve("BIC", caption, BIC_AXIS, self._bics(some))]
 
     def outlines(self, clusters: Ints) -> dict[int, Floats]:
         if self.fitted.categories:
