@@ -84,6 +84,6 @@ def check_positions(request: Request, data: Input, columns: list[str]) -> None:
         ):
             raise InputError(
                 f'column "{name}" has longitudes on both sides of the date line, where plain '
-                "numbers would cut a group in two. Run agglomerative or dbscan with --metric "
-                "haversine, or give --scale none to take the degrees as plain numbers."
+                "numbers would cut a group in two. Run hdbscan, dbscan or agglomerative with "
+                "--metric haversine, or give --scale none to take the degrees as plain numbers."
             )

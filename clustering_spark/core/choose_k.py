@@ -5,15 +5,18 @@ k is the number of groups. If the rows are one cloud, k is the elbow of the cost
 2011), which gives a few sizeable segments.
 """
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from clustering_spark.core.choice import Choice
 from clustering_spark.core.groups import mean_by_label
 from clustering_spark.core.moments import Moments
-from clustering_spark.core.rows import NOISE, Block, Floats, Ints, dense
+from clustering_spark.core.packing import METADATA_KEY
+from clustering_spark.core.rows import NOISE, Block, Floats, Ints, Mask, dense
 from clustering_spark.core.threads import single_threaded_blas
 from clustering_spark.core.valleys import parted_groups
 
@@ -59,6 +62,15 @@ def count_pieces(bics: Mapping[int, float]) -> int:
     return max(best, min(2, len(bics)))
 
 
+def filled_rows(rows: Block, metadata: Mapping[str, Any]) -> Mask:
+    """The rows with a filled gap, unless they are most. They pile up where no real row need be."""
+    found = np.zeros(len(rows.w), np.bool_)
+    for feature, value in json.loads(metadata.get(METADATA_KEY, {}).get("fills", "[]")):
+        # A tree's leaf is a mean of rows, so it may be off by rounding.
+        found |= np.abs(dense(rows.x[:, [feature]])[:, 0] - value) < 1e-12
+    return found & (rows.w[found].sum() < rows.w.sum() / 2)
+
+
 def find_groups(rows: Block, copies: Floats, pieces: Ints) -> Ints:
     """`parted_groups`, with NOISE for a row that is in no piece."""
     kept = np.flatnonzero(pieces != NOISE)
@@ -67,6 +79,11 @@ def find_groups(rows: Block, copies: Floats, pieces: Ints) -> Ints:
     with single_threaded_blas():  # The products are many and small.
         groups[kept] = parted_groups(inliers, copies[kept], pieces[kept])
     return groups
+
+
+def group_means(rows: Block, groups: Ints) -> Floats:
+    kept = np.flatnonzero(groups != NOISE)
+    return dense(mean_by_label(*rows.take(kept), groups[kept], int(groups.max()) + 1))
 
 
 def _fewest_parting(found: Candidates, groups: Ints, pieces: int) -> int:
@@ -84,8 +101,7 @@ def _is_mostly_one_cloud(rows: Block, groups: Ints) -> bool:
     """Whether one group holds most of the weight, and the groups tell little of the variance."""
     rows, groups = rows.take(np.flatnonzero(groups != NOISE)), groups[groups != NOISE]
     weights, overall = np.bincount(groups, rows.w), Moments.of(rows)
-    means = dense(mean_by_label(*rows, groups, len(weights)))
-    between = weights @ np.square(means - overall.mean).sum(axis=1)
+    between = weights @ np.square(group_means(rows, groups) - overall.mean).sum(axis=1)
     return bool(weights.max() > _LARGEST * overall.weight and between < overall.scatter.sum() / 3)
 
 

@@ -30,6 +30,9 @@ class Sample:
     def __len__(self) -> int:
         return len(self.w)
 
+    def take(self, at: Ints) -> "Sample":
+        return Sample(*self.block.take(at), self.rows[at], self.chance[at], is_complete=False)
+
     def effective_size(self) -> float:
         """How many plain rows hold as much evidence: the n for a criterion such as BIC."""
         drawn = self.chance < 1 if (self.chance < 1).any() else slice(None)

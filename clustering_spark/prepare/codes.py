@@ -29,7 +29,8 @@ def code_reason(name: str, values: Values) -> str | None:
         return "a date, written as a number"
     if not values.is_whole or values.low < -1:
         return None
-    if words[-1] in _CODES:
+    # As in lines_of_code, what follows "of" is what is counted.
+    if words[-1] in _CODES and words[-2:-1] != ["of"]:
         return "a code: by its name"
     is_long = values.mean >= 1e6 and values.high < 1e3 * values.mean
     # All such numbers have about the same length, as amounts of money do not.

@@ -133,6 +133,7 @@ class _ColumnFit:
             shifts=np.array([taming.shift for taming in each]),
             divisors=np.array([taming.divisor for taming in each]),
             flags=[at for at, taming in enumerate(tamings) if taming.is_flag],
+            piles=[at for at, column in enumerate(columns) if self._is_pile(column, fills[at])],
             strays=[
                 (at, low.last, high.last)
                 for at, (low, high, *_) in enumerate(tamings)
@@ -197,13 +198,20 @@ class _ColumnFit:
             return column.mean_and_deviation()[0]
         return quantiles(Block(column.values[:, None], column.rows), [0.5]).item()
 
+    def _filled(self, column: Distribution, fill: float) -> int:
+        """The rows that take the fill, in a column that is no flag."""
+        is_filled = self._options.fill != "none" and len(column.rows) > 2 and not np.isnan(fill)
+        return max(0, round(self._weight / self._unit - column.rows.sum())) if is_filled else 0
+
+    def _is_pile(self, column: Distribution, fill: float) -> bool:
+        return bool(self._filled(column, fill) > column.rows[column.values == fill].sum())
+
     def _tame(self, name: str, column: Distribution, fill: float, may_compress: bool) -> Taming:
         options = self._options
         if not len(column.rows):
             return Taming()
-        lacking = round(self._weight / self._unit - column.rows.sum())
-        if lacking > 0 and options.fill != "none" and len(column.rows) > 2 and not np.isnan(fill):
-            column = column.with_more(fill, lacking)
+        if filled := self._filled(column, fill):
+            column = column.with_more(fill, filled)
         is_logged = name in (options.logCols or [])
         with np.errstate(over="ignore", invalid="ignore"):
             taming = tame(column, is_logged=is_logged, may_compress=may_compress)

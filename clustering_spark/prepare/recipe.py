@@ -42,6 +42,7 @@ class Learnt:
     knees: Floats = _for_all(0.0)  # Zero where a number is not compressed.
     marks: list[Mark | None] = field(default_factory=list)  # Of the numbers that are amounts.
     flags: list[int] = field(default_factory=list)  # The numbers that have two values.
+    piles: list[int] = field(default_factory=list)  # Those whose fill is a value mostly of gaps.
     # Each number that had stray values, with the lowest and the highest of its other values.
     strays: list[tuple[int, float, float]] = field(default_factory=list)
     shares: list[list[float]] = field(default_factory=list)  # Of each category's values.
@@ -171,7 +172,8 @@ class Recipe:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
-        """What the features' column tells an estimator: which features are one category."""
+        """What the features' column tells an estimator: which features are one category, and
+        which values are filled gaps."""
         if self.options.scale != "auto" or self.learnt.vector_size:
             return {}
         spans = [[j, 1, FLAG_SPAN * float(self._factors[j])] for j in self.learnt.flags]
@@ -180,7 +182,11 @@ class Recipe:
             spans.append([start, len(values), height])
             start += len(values)
         # As text, since Spark's metadata holds no list of lists.
-        return {METADATA_KEY: {"categories": json.dumps(spans)}}
+        told = {"categories": json.dumps(spans)}
+        if piles := self.learnt.piles:
+            filled = self.prepare_numbers(np.full((1, len(self.numbers)), np.nan))
+            told["fills"] = json.dumps([[j, float(filled[0, j])] for j in piles])
+        return {METADATA_KEY: told}
 
     def prepare_numbers(self, x: Features) -> Features:
         """The numeric features of rows (n, d) that have NaN for a gap. It may overwrite them."""

@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 from scipy.stats import skew
 from sklearn.cluster import KMeans
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import StandardScaler
 
+import clustering_spark
 from clustering_spark import Preprocessor
 from tests.prepare.tables import AUTO, customers, features, prepared
 
@@ -167,3 +169,22 @@ def test_the_bins_of_pandas_are_categories():
     model = Preprocessor(oneHotCols=["band"]).fit(table)
     assert model.featureNames() == ["band=(0, 10]", "band=(10, 40]"]
     assert np.stack(model.transform(table)["features"]).sum(axis=0).tolist() == [10, 30]
+
+
+@pytest.mark.parametrize("name", ["KMeans", "GaussianMixture", "AgglomerativeClustering"])
+def test_filled_gaps_are_no_clusters(name):
+    x, truth = make_blobs(900, 4, centers=5, random_state=12)
+    gaps = np.random.default_rng(4).random(x.shape) < 0.05
+    table = pd.DataFrame(np.where(gaps, np.nan, x)).add_prefix("x")
+    rows = Preprocessor(**AUTO).fit(table).transform(table)
+    model = getattr(clustering_spark, name)(k="auto", handleInvalid="keep").fit(rows)
+    whole = ~gaps.any(axis=1)
+    assert len(model.summary.clusterSizes) == 5
+    assert adjusted_rand_score(truth[whole], model.transform(rows).prediction[whole]) > 0.98
+
+
+def test_a_large_group_beside_small_ones_is_not_halved():
+    x, _ = make_blobs([3000, 200, 40], centers=[[0, 0], [12, 0], [0, 12]], random_state=1)
+    table = pd.DataFrame(x).add_prefix("x")
+    model = clustering_spark.KMeans(k="auto").fit(Preprocessor(**AUTO).fit(table).transform(table))
+    assert model.summary.clusterSizes == [3000, 200, 40]

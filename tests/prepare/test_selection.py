@@ -60,6 +60,7 @@ def test_what_measures_nothing_is_left_out_with_the_reason(name, values, reason)
     ("name", "values"),
     [
         ("uv_index", whole(0, 12)),
+        ("lines_of_code", whole(100, 9000)),
         ("phone", whole(0, 2)),
         ("mobile", whole(0, 3000)),
         ("rooms_no", whole(1, 8)),

@@ -1,5 +1,8 @@
 """Agglomerative clustering: reduce the rows to weighted leaves, link those, and cut the tree."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from clustering_spark.algorithms.agglomerative.fitted import (
@@ -15,6 +18,7 @@ from clustering_spark.algorithms.agglomerative.suggest import suggest_cut
 from clustering_spark.algorithms.agglomerative.totals import Sectors, total_by_leaf
 from clustering_spark.algorithms.common import row_counts, too_few_rows
 from clustering_spark.algorithms.kmeans.sampling import Sensitivity
+from clustering_spark.core.choose_k import filled_rows
 from clustering_spark.core.groups import mean_by_label
 from clustering_spark.core.metrics import embed
 from clustering_spark.core.numbering import by_falling_size
@@ -30,7 +34,7 @@ from clustering_spark.stages.fitted import Fit
 def fit_agglomerative(
     rows: Rows, options: AgglomerativeOptions
 ) -> Fit[CutTree, AgglomerativeClusteringSummary]:
-    return cut_tree(fit_tree(rows.cheapest(), options), options)
+    return cut_tree(fit_tree(rows.cheapest(), options), options, rows.metadata)
 
 
 def fit_tree(rows: Rows, options: AgglomerativeOptions) -> Tree:
@@ -79,15 +83,17 @@ def _choose_sites(rows: Rows, options: AgglomerativeOptions) -> Features:
 
 
 def cut_tree(
-    tree: Tree, options: AgglomerativeOptions
+    tree: Tree, options: AgglomerativeOptions, metadata: Mapping[str, Any] | None = None
 ) -> Fit[CutTree, AgglomerativeClusteringSummary]:
+    """`metadata` is that of the features' column."""
     heights, size = tree.linkage[:, 2], len(tree.counts)
     choice, warnings = None, []
     if options.distanceThreshold is not None:
         k = 1 + int(np.count_nonzero(heights > options.distanceThreshold))
     elif options.k == "auto":
         leaves = Block(tree.sites, tree.weights)
-        choice = suggest_cut(tree.linkage, leaves, tree.counts, tree.exact, options)
+        is_filled = filled_rows(leaves, metadata or {})
+        choice = suggest_cut(tree.linkage, leaves, tree.counts, is_filled, tree.exact, options)
         k, warnings = int(choice.ranking[0]), choice.warnings
     else:
         assert options.k

@@ -16,7 +16,7 @@ from clustering_spark.core.groups import mean_by_label, total_by_label
 from clustering_spark.core.metrics import to_chord
 from clustering_spark.core.moments import Moments
 from clustering_spark.core.round_bic import effective_dimensions, round_bic
-from clustering_spark.core.rows import Block, Floats, Ints, dense
+from clustering_spark.core.rows import NOISE, Block, Floats, Ints, Mask, dense
 from clustering_spark.core.sample import make_rng
 
 _LARGEST_GAP = 1e6
@@ -25,7 +25,12 @@ _CLEAR_GAP, _LEAST_SIDE = 2.0, 10
 
 
 def suggest_cut(
-    tree: Floats, leaves: Block, counts: Ints, exact: bool, options: AgglomerativeOptions
+    tree: Floats,
+    leaves: Block,
+    counts: Ints,
+    is_filled: Mask,
+    exact: bool,
+    options: AgglomerativeOptions,
 ) -> Choice:
     """`counts` are the leaves' numbers of rows."""
     rng = make_rng(options.seed)
@@ -47,13 +52,13 @@ def suggest_cut(
 
     if options.linkage == "single":
         gaps = _gaps(heights, allowed, options.metric)
-        return _by_gap(found, copies, counts[order], gaps, curve(gaps))
+        return _by_gap(found, copies, counts[order], is_filled[order], gaps, curve(gaps))
     dimensions = effective_dimensions(found.rows, cuts[most], rng)
     bics = {
         k: round_bic(costs[k] / (costs[1] or 1), weights[k], copies.sum(), dimensions) for k in cuts
     }
     pieces = count_pieces(bics)
-    groups = find_groups(found.rows, copies, cuts[pieces])
+    groups = find_groups(found.rows, copies, np.where(is_filled[order], NOISE, cuts[pieces]))
     return choose_among(found, pieces, groups, allowed, curve(bics))
 
 
@@ -85,6 +90,7 @@ def _by_gap(
     found: Candidates,
     copies: Floats,
     counts: Ints,
+    is_filled: Mask,
     gaps: dict[int, float],
     curve: list[dict[str, float]],
 ) -> Choice:
@@ -93,7 +99,7 @@ def _by_gap(
     labels = found.labels(ranking[0])
     sizeable = np.count_nonzero(np.bincount(labels, counts) >= _LEAST_SIDE)
     clear = gaps[ranking[0]] >= _CLEAR_GAP and sizeable > 1
-    clear = clear or find_groups(found.rows, copies, labels).any()
+    clear = clear or find_groups(found.rows, copies, np.where(is_filled, NOISE, labels)).max() > 0
     if not clear and 1 in gaps:
         ranking = [1, *(k for k in ranking if k != 1)]
     return Choice("k", "merge gap", curve, list(ranking), bool(clear))

@@ -11,12 +11,13 @@ from clustering_spark.core.choose_k import (
     choose_among,
     count_pieces,
     find_groups,
+    group_means,
     most_clusters,
 )
 from clustering_spark.core.histogram import trimming_threshold
 from clustering_spark.core.nearest import Centers
 from clustering_spark.core.round_bic import effective_dimensions, round_bic
-from clustering_spark.core.rows import NOISE, Block, Floats, Ints
+from clustering_spark.core.rows import NOISE, Block, Floats, Ints, Mask
 from clustering_spark.core.sample import Sample
 
 _TOL = 3e-4
@@ -24,7 +25,7 @@ _ITERATIONS = 5
 
 
 def choose_k(
-    sample: Sample, least: int, most: int, rng: np.random.Generator, goal: Goal
+    sample: Sample, is_filled: Mask, least: int, most: int, rng: np.random.Generator, goal: Goal
 ) -> tuple[Choice, Floats]:
     """The choice among `least` to `most` clusters, and the centres for it."""
     rows, n = sample.block, sample.effective_size()
@@ -50,7 +51,12 @@ def choose_k(
     _never_rising(path, rows, rng, goal)
 
     pieces = count_pieces({k: bic(k) for k in path})
-    groups = find_groups(rows, sample.rows * sample.chance, labels(pieces))
+    witnesses = np.where(is_filled, NOISE, labels(pieces))
+    groups = find_groups(rows, sample.rows * sample.chance, witnesses)
+    if 1 < (count := int(groups.max()) + 1) < pieces:
+        joined = lloyd(rows, group_means(rows, groups), goal, _TOL, _ITERATIONS)
+        path[count] = min(path[count], joined, key=lambda fit: fit.cost)
+        _never_rising(path, rows, rng, goal)
     costs = {k: goal.objective(fit.cost) for k, fit in path.items()}
     found = Candidates(rows, labels, {k: fit.totals.weight for k, fit in path.items()}, costs)
     curve = [{"value": k, "score": bic(k), "cost": costs[k]} for k in allowed]

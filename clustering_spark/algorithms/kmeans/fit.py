@@ -25,6 +25,7 @@ from clustering_spark.algorithms.kmeans.sampling import SquaredDistance, weighte
 from clustering_spark.algorithms.kmeans.search import improve, settle
 from clustering_spark.algorithms.kmeans.seeding import kmeans_plus_plus, random_rows
 from clustering_spark.core.choice import Choice
+from clustering_spark.core.choose_k import filled_rows
 from clustering_spark.core.metrics import embed, undefined_rows
 from clustering_spark.core.nearest import Centers
 from clustering_spark.core.numbering import by_falling_size
@@ -143,7 +144,8 @@ class Lloyd:
             goal = goal._replace(outlier_fraction=wider)
         if options.k == "auto":
             report("Choosing k")
-            self.choice, centers = choose_k(drawn, options.minK, options.maxK, rng, goal)
+            is_filled = filled_rows(sample, self.rows.metadata)
+            self.choice, centers = choose_k(drawn, is_filled, options.minK, options.maxK, rng, goal)
         elif len(sample.w) <= options.k:
             return dense(sample.x)
         elif options.initMode == "random":

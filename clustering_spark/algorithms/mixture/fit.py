@@ -22,6 +22,7 @@ from clustering_spark.algorithms.mixture.params import MixtureOptions
 from clustering_spark.algorithms.mixture.search import Attempt, Starter
 from clustering_spark.core.categories import Levels, categories_in
 from clustering_spark.core.choice import Choice
+from clustering_spark.core.choose_k import filled_rows
 from clustering_spark.core.numbering import by_falling_size
 from clustering_spark.core.sample import make_rng
 from clustering_spark.core.threads import single_threaded_blas
@@ -143,6 +144,11 @@ class ExpectationMaximisation:
         options, rng = self.options, make_rng(self.options.seed)
         sample = weighted_sample(self.rows, options.largest_k, options)
         k, tried = options.largest_k, []
+        # A component would start on a pile of filled gaps, and never leave it. But each needs
+        # as many rows as there are features.
+        is_filled = filled_rows(sample.block, self.rows.metadata)
+        if is_filled.any() and np.count_nonzero(~is_filled) > k * sample.x.shape[1]:
+            sample = sample.take(np.flatnonzero(~is_filled))
         starter = Starter(sample.block, self.kind, options.regCovar, self.categories)
         if options.k == "auto":
             report("Choosing k")
