@@ -18,7 +18,7 @@ class StorageError(OSError):
 
 def listed(names: Iterable[str], most: int = 8) -> str:
     """Names for a message: "a", "b" and 3 more."""
-    every = [f'"{name}"' for name in names]
+    every = [f'"{" ".join(name.splitlines())}"' for name in names]
     return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if every[most:] else "")
 
 

@@ -26,7 +26,7 @@ def test_every_job_equals_local_mode_with_all_files_given_by_uri(cluster, inputs
     mount = "spark.hadoop.fs.viewfs.mounttable.store.link."
     conf = {f"{mount}/inputs": inputs.as_uri(), f"{mount}/runs": tmp_path.as_uri()}
     places = "viewfs://store/inputs", "viewfs://store/runs"
-    names = [*FITS, "predict", "segment"]
+    names = [*FITS, "hdbscan", "predict", "segment"]
     (tmp_path / "wrong.toml").write_text('columns = ["a", "z"]\nread_option = {token = "hunter2"}')
     wrong = ["kmeans", "--config", f"{places[1]}/wrong.toml", "--input", f"{places[0]}/rows"]
     jobs = [

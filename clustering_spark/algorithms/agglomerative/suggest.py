@@ -48,7 +48,10 @@ def suggest_cut(
     heights = np.append(tree[::-1, 2], 0.0)
 
     def curve(scores: dict[int, float]) -> list[dict[str, float]]:
-        return [{"value": k, "score": scores[k], "height": heights[k - 1].item()} for k in allowed]
+        return [
+            {"value": k, "score": scores[k], "cost": costs[k], "height": heights[k - 1].item()}
+            for k in allowed
+        ]
 
     if options.linkage == "single":
         gaps = _gaps(heights, allowed, options.metric)
