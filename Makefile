@@ -17,7 +17,7 @@ demo: setup
 	$(BIN)/clustering-spark kmeans --config conf/kmeans.toml --overwrite
 
 test: java $(VENV)/.test
-	$(BIN)/python -m pytest --ignore tests/cluster
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
 
 test-cluster: java $(VENV)/.test
 	$(BIN)/python -m pytest tests/cluster

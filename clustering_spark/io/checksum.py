@@ -58,10 +58,12 @@ class RowChecksum:
         name = f"hash_{uuid.uuid4().hex}"
         hashed = frame.select("*", F.expr(f"xxhash64({parts})").alias(name))
         # Whole hashes would overflow a sum, and their exclusive-or misses a pair of equal rows.
-        return hashed, F.expr(f"array(sum(shiftright({name}, 32)), bit_xor({name}))")
+        totals = f"sum(shiftright({name}, 32)), bit_xor({name})"
+        # As text, since Spark 3.5 cannot hand an observed array to Python.
+        return hashed, F.expr(f"string(array({totals}))")
 
-    def _digest(self, total: Any) -> str:
-        return digest([self._rows.dtypes, list(total)])
+    def _digest(self, total: str) -> str:
+        return digest([self._rows.dtypes, total])
 
 
 def _parts(field: types.StructField) -> list[str]:

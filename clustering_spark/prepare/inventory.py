@@ -214,7 +214,7 @@ def _of_texts(column: pa.Array, w: Floats | None, plan: _Plan) -> tuple[Texts, F
         for gaps in (markers, markers | _NO_NUMBER)
     )
     found = Texts(int(rows[is_filled].sum()), None, Counter(), {}, set(), None)
-    values = distinct.filter(is_value)
+    values = pc.filter(distinct, is_value)
     if len(values) <= MAX_CATEGORIES or len(values.unique()) <= MAX_CATEGORIES:
         found.rows = Counter()
         for text, count, weight in zip(
@@ -224,7 +224,7 @@ def _of_texts(column: pa.Array, w: Floats | None, plan: _Plan) -> tuple[Texts, F
             found.weights[text] += float(weight)  # type: ignore[assignment]
 
     tried = is_filled & np.array(pc.match_substring_regex(distinct, _MAY_BE_NUMBER), np.bool_)
-    texts = distinct.filter(tried).to_pylist()
+    texts = pc.filter(distinct, tried).to_pylist()
     read = np.full((len(_READINGS), size), np.nan)
     for x, mark in zip(read, _READINGS, strict=True):
         x[tried] = np.array([read_number(IN_MEMORY, text, mark) for text in texts], np.float64)
@@ -232,11 +232,11 @@ def _of_texts(column: pa.Array, w: Floats | None, plan: _Plan) -> tuple[Texts, F
         x[np.isinf(x) | np.isin(x, plan.recipe.markers)] = np.nan
         counted = ~np.isnan(x) & (weights > 0)
         counts = ValueCounts.of(x[counted], weights[counted], plan.exact_up_to)
-        stray = pc.min(distinct.filter(is_filled & ~is_number)).as_py()
+        stray = pc.min(pc.filter(distinct, is_filled & ~is_number)).as_py()
         found.readings[mark] = Reading(counts, int(rows[is_number].sum()), stray)
     plain, point, comma = read
     found.units = set(_UNIT.findall("".join(texts)))
-    found.ambiguous = pc.min(distinct.filter(np.abs(point - comma) > 0)).as_py()
+    found.ambiguous = pc.min(pc.filter(distinct, np.abs(point - comma) > 0)).as_py()
     if not plan.sample_rows:
         return found, np.empty(0)
     _, offsets, data = distinct.buffers()

@@ -36,7 +36,7 @@ class ItemTable:
 
     def updated(self, newer: "ItemTable") -> "ItemTable":
         """With the items of `newer`, which replace those of the same id."""
-        kept = self.rows.filter(~np.isin(self.ids, newer.ids))
+        kept = self.rows.filter(pa.array(~np.isin(self.ids, newer.ids)))
         rows = pa.concat_tables([kept.cast(_SCHEMA), newer.rows.cast(_SCHEMA)])
         return ItemTable(rows.sort_by("id"), newer.separator)
 
